@@ -1,0 +1,1 @@
+"""Cooperative multi-agent reinforcement learning, for tasks with several good strategies."""

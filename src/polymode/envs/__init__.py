@@ -1,0 +1,1 @@
+"""Compiled environments. Nothing here knows a method."""

@@ -1,0 +1,82 @@
+"""A batch of games with a time limit and automatic resets."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
+
+from polymode.envs.base import Environment
+from polymode.errors import UsageError
+from polymode.types import Observation, Outcome
+
+
+class BatchState(NamedTuple):
+    games: Any
+    clock: Int[Array, " env"]
+    key: PRNGKeyArray
+
+
+class Batch:
+    """`num_envs` games of one environment. Every method here is pure and works under `jax.jit`."""
+
+    def __init__(self, rules: Environment, num_envs: int) -> None:
+        self.rules = rules
+        self.spec = rules.spec
+        self.num_envs = num_envs
+        self._reset = jax.jit(self._start_and_observe)
+        self._step = jax.jit(self._advance_and_observe)
+
+    def reset(self, key: PRNGKeyArray | int) -> tuple[BatchState, Observation]:
+        """Start every game, from a JAX key or an integer seed."""
+        return self._reset(jax.random.key(key) if isinstance(key, int) else key)
+
+    def step(
+        self, state: BatchState, actions: ArrayLike
+    ) -> tuple[BatchState, Observation, Outcome]:
+        """Play one step. Where an episode ends, the observation is the next episode's first."""
+        actions = jnp.asarray(actions)
+        expected = (self.num_envs, self.spec.agents)
+        if actions.shape != expected or not jnp.issubdtype(actions.dtype, jnp.integer):
+            raise UsageError(
+                f"Actions must be integers of shape [batch, agent] = {expected}, "
+                f"not {actions.dtype} of shape {actions.shape}."
+            )
+        return self._step(state, actions.astype(jnp.int32))
+
+    def start(self, key: PRNGKeyArray) -> BatchState:
+        key, deal = jax.random.split(key)
+        games = self.rules.reset(deal, self.num_envs)
+        return BatchState(games, jnp.zeros(self.num_envs, jnp.int32), key)
+
+    def advance(
+        self, state: BatchState, actions: Int[Array, "env agent"]
+    ) -> tuple[BatchState, Outcome]:
+        """Play one step without resetting, so that a final state can still be observed."""
+        key, chance = jax.random.split(state.key)
+        games, outcome = self.rules.step(state.games, actions, chance)
+        clock = state.clock + 1
+        truncated = (outcome.truncated | (clock >= self.spec.max_steps)) & ~outcome.terminated
+        return BatchState(games, clock, key), outcome._replace(truncated=truncated)
+
+    def restart(self, state: BatchState, which: Bool[Array, " env"]) -> BatchState:
+        """Begin a new episode in the chosen games."""
+        fresh = self.start(state.key)
+        games = jax.tree.map(lambda new, old: jnp.where(which, new, old), fresh.games, state.games)
+        return BatchState(games, jnp.where(which, 0, state.clock), fresh.key)
+
+    def observe(self, state: BatchState) -> Observation:
+        """The standard observation, in float32."""
+        seen = self.rules.observe(state.games)
+        return seen._replace(obs=seen.obs.astype(jnp.float32), state=seen.state.astype(jnp.float32))
+
+    def _start_and_observe(self, key: PRNGKeyArray) -> tuple[BatchState, Observation]:
+        state = self.start(key)
+        return state, self.observe(state)
+
+    def _advance_and_observe(
+        self, state: BatchState, actions: Array
+    ) -> tuple[BatchState, Observation, Outcome]:
+        state, outcome = self.advance(state, actions)
+        state = self.restart(state, outcome.terminated | outcome.truncated)
+        return state, self.observe(state), outcome

@@ -1,0 +1,1 @@
+"""One-step games given by a payoff."""

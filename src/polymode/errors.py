@@ -1,0 +1,24 @@
+"""The errors that reach users as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PolymodeError(Exception):
+    """Base of every error that polymode raises on purpose."""
+
+
+class UsageError(PolymodeError, ValueError):
+    """A mistake in what the user gave us. The command line exits 2."""
+
+
+class RunError(PolymodeError, RuntimeError):
+    """A run that started and could not go on. The command line exits 1."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that is not in `known`, with the nearest one as a suggestion."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return UsageError(f"Unknown {kind} {name!r}. {hint}")

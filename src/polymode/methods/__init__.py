@@ -1,0 +1,1 @@
+"""Learning methods. Nothing here knows which game it plays."""

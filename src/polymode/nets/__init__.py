@@ -1,0 +1,1 @@
+"""Networks: layers, parameter sharing, action distributions, decoders and mixers."""

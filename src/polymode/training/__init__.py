@@ -1,0 +1,1 @@
+"""The rollout, the run loop, evaluation and the run folder."""

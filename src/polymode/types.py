@@ -1,0 +1,127 @@
+"""The data that passes between environments, methods and the run loop.
+
+Arrays are `[time, env, agent, ...]`, with one team reward and one global state.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from jaxtyping import Array, Bool, Float, Int, Shaped, UInt8
+
+
+@dataclass(frozen=True)
+class Entities:
+    """An observation read as `[allies..., enemies..., self]`, with equal-sized rows for the others.
+
+    Ally slot k of agent i holds agent `k + (k >= i)`. A row of zeros is an entity out of sight.
+    """
+
+    enemies: int
+    other_size: int
+    own_size: int
+    # Action `first_target_action + k` is aimed at enemy k.
+    first_target_action: int | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The sizes and properties of an environment: all that a method may know about it."""
+
+    action_counts: tuple[int, ...]
+    obs_size: int
+    state_size: int
+    # An episode that has not ended after this many steps is truncated.
+    max_steps: int
+    # Exactly one agent has legal actions at each step.
+    turn_based: bool = False
+    has_wins: bool = False
+    hidden_size: int = 0
+    entities: Entities | None = None
+
+    @property
+    def agents(self) -> int:
+        return len(self.action_counts)
+
+    @property
+    def actions(self) -> int:
+        """The width of the action axis; agents with fewer actions have the rest masked."""
+        return max(self.action_counts)
+
+
+class Observation(NamedTuple):
+    """What a batch of games shows. An agent with no legal action sits the step out."""
+
+    obs: Shaped[Array, "env agent feature"]
+    legal: Bool[Array, "env agent action"]
+    state: Shaped[Array, "env state"]
+    # Facts about an agent that it cannot see, such as its own cards: targets, never inputs.
+    hidden: Bool[Array, "env agent hidden"] | None = None
+
+
+class Outcome(NamedTuple):
+    """What a step earned. `won` is only ever true on an episode's last step."""
+
+    reward: Float[Array, " env"]
+    terminated: Bool[Array, " env"]
+    truncated: Bool[Array, " env"]
+    won: Bool[Array, " env"]
+
+
+class Features(Protocol):
+    """Inputs that an environment derives from one agent's standard observation alone."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def obs_scale(self) -> float:
+        """The factor on the standard observation when the features stand beside it."""
+
+    def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
+        """Values between 0 and 1."""
+
+
+class View(NamedTuple):
+    """An observation as a method gets it, with one row a seat.
+
+    Seats are the agents, except that a feed-forward method in a turn-based game has one seat,
+    taken by whoever moves.
+    """
+
+    obs: Shaped[Array, "*batch seat feature"]
+    # Derived features in steps of 1/255, so that they are computed once and stored small.
+    derived: UInt8[Array, "*batch seat derived"]
+    legal: Bool[Array, "*batch seat action"]
+    agent: Int[Array, "*batch seat"]
+    state: Shaped[Array, "*batch state"]
+    hidden: Bool[Array, "*batch seat hidden"] | None
+    # An episode's first observation: memory starts blank here.
+    first: Bool[Array, "*batch"]
+
+    @property
+    def acting(self) -> Bool[Array, "*batch seat"]:
+        return self.legal.any(-1)
+
+
+class Trajectory(NamedTuple):
+    """A rollout of T steps. `views` has T + 1 rows, the last one to bootstrap from.
+
+    A truncated episode keeps its final observation for one more row, so the row after a step
+    always shows where that step led, unless it terminated. Nothing is played on such a row, and
+    `played` is false there.
+    """
+
+    views: View
+    actions: Int[Array, "time env seat"]
+    rewards: Float[Array, "time env"]
+    terminated: Bool[Array, "time env"]
+    truncated: Bool[Array, "time env"]
+    played: Bool[Array, "time env"]
+    # Whatever the method's `act` returned beside its actions.
+    extras: Any
+    # The actors' memory before the first row.
+    memory: Float[Array, "env seat memory"]
+
+    @property
+    def acted(self) -> Bool[Array, "time env seat"]:
+        return self.views.acting[:-1] & self.played[..., None]

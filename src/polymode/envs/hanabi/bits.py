@@ -1,0 +1,63 @@
+"""Sets and small records held in 32-bit words."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+
+import jax.numpy as jnp
+from jax.lax import population_count
+from jaxtyping import Array, Bool, UInt32
+
+WORD = 32
+
+# A value and the number of low bits that it takes.
+Field = tuple[UInt32[Array, "*batch"], int]
+
+
+def word(value: Array | int) -> Array:
+    return jnp.asarray(value).astype(jnp.uint32)
+
+
+def bit(place: Array) -> Array:
+    """The word with only this bit set, or 0 if the place lies outside the word."""
+    return word(1) << word(place)
+
+
+def lowest(count: Array) -> Array:
+    """The word with its `count` lowest bits set."""
+    return bit(count) - 1
+
+
+def has(words: Array, place: Array) -> Array:
+    return (words & bit(place)) != 0
+
+
+def place_of(single_bit: Array) -> Array:
+    return population_count(single_bit - 1)
+
+
+def nth_set_bit(words: Array, n: Array) -> Array:
+    """The place of the set bit that has n set bits below it, by bisection."""
+    place = jnp.zeros_like(words)
+    for stride in (16, 8, 4, 2, 1):
+        place += word(population_count(words & lowest(place + stride)) <= n) * stride
+    return place
+
+
+def expand(fields: Sequence[Field]) -> Bool[Array, "*batch bit"]:
+    """The fields' bits end to end, lowest first.
+
+    Fields are first packed into whole words, so that one broadcast writes the whole result.
+    """
+    size = sum(width for _, width in fields)
+    parts: list[list[Array]] = [[] for _ in range(-(-size // WORD))]
+    start = 0
+    for value, width in fields:
+        index, shift = divmod(start, WORD)
+        parts[index].append(value << shift)
+        if shift + width > WORD:
+            parts[index + 1].append(value >> (WORD - shift))
+        start += width
+    words = jnp.stack(jnp.broadcast_arrays(*(reduce(or_, part) for part in parts)), axis=-1)
+    bits = has(words[..., None], jnp.arange(WORD))
+    return bits.reshape(*words.shape[:-1], len(parts) * WORD)[..., :size]

@@ -1,0 +1,62 @@
+"""From a path to the reader for its format."""
+
+import os
+from pathlib import Path
+
+import charset_normalizer
+
+from polymode.envs.matrix.files.checks import MAX_BYTES, BadFile
+from polymode.envs.matrix.files.nested import read_nested
+from polymode.envs.matrix.files.npy import read_npy
+from polymode.envs.matrix.files.sheet import read_sheet
+from polymode.envs.matrix.table import PayoffTable
+from polymode.errors import UsageError
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".npy")
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gbk", "cp949"]
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_payoff(path: str | os.PathLike[str]) -> PayoffTable:
+    """The game in a grid, long table, JSON or .npy file. Raises `UsageError` and never guesses."""
+    try:
+        return _read(Path(os.path.expanduser(path)))  # noqa: PTH111 (Path's raises on ~nobody)
+    except BadFile as bad:
+        row = f", row {bad.line}" if bad.line else ""
+        raise UsageError(f"{path}{row}: {bad}") from None
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the file ({error.strerror}).") from None
+
+
+def _read(path: Path) -> PayoffTable:
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise BadFile("no such file.")
+    if path.is_dir():
+        raise BadFile("this is a folder. Name the payoff file in it.")
+    if suffix in WORKBOOK_SUFFIXES:
+        raise BadFile("spreadsheet workbooks are not read. Save the sheet as CSV.")
+    if suffix not in SUFFIXES:
+        raise BadFile(f"unknown extension {suffix!r}. Use one of {', '.join(SUFFIXES)}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise BadFile(f"the file is too large: the limit is {MAX_BYTES // 10**6} MB.")
+    data = path.read_bytes()
+    if not data.strip():
+        raise BadFile("the file is empty.")
+    if suffix == ".npy":
+        return read_npy(data)
+    text = _decode(data)
+    return read_nested(text) if suffix == ".json" else read_sheet(text)
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith(WORKBOOK_SIGNATURES):
+        raise BadFile("this is a workbook or an archive, not text. Save the sheet as CSV.")
+    # A table is too short and too full of punctuation to be judged as prose, so none is ruled
+    # out as "messy", and valid UTF-8 wins.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    if match is None:
+        raise BadFile("this is not text in a known encoding. Save it as UTF-8.")
+    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

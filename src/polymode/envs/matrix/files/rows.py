@@ -1,0 +1,101 @@
+"""Splitting text into rows of cells, each with its line number."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from polymode.envs.matrix.files.checks import BadFile, too_many_cells
+from polymode.envs.matrix.files.numbers import NO_VALUE, is_payoff
+from polymode.envs.matrix.table import MAX_CELLS
+
+# In order of preference: '1,5;2,5' splits at both, and means the semicolon.
+SEPARATORS = ("\t", ";", "|", ",")
+SPACES = " "
+SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,; \t]*$', re.IGNORECASE)
+MARKDOWN = re.compile(r"\s*```|\s*\|?(\s*:?-{3,}:?\s*\|)+[\s:-]*$")
+INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\x1a\u200b\u200e\u200f\ufeff]")
+SAMPLE_LINES, SAMPLE_WIDTH = 100, 1000
+
+
+class Row(NamedTuple):
+    """A row without its trailing empty cells."""
+
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def find_separator(text: str) -> str:
+    lines = itertools.islice(filter(str.strip, io.StringIO(text[:5_000_000])), SAMPLE_LINES)
+    sample = [line[:SAMPLE_WIDTH].rstrip("\n") for line in lines]
+    if sample and (stated := SEPARATOR_LINE.match(sample[0])):
+        return stated[1]
+    sample = [line for line in sample if not line.startswith("# ")]
+    best = max(SEPARATORS, key=lambda separator: _evidence(sample, separator))
+    # Labels and titles hold spaces, so spaces separate only when nothing else does.
+    found = _evidence(sample, best)
+    if found < 2 and _evidence(sample, SPACES) > found:
+        return SPACES
+    return best if found else max(SEPARATORS, key="".join(sample).count)
+
+
+def _evidence(sample: list[str], separator: str) -> int:
+    """How many lines this separator splits into cells of which one is a number."""
+    count = 0
+    for line in sample:
+        raw = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        cells = [cell.strip() for cell in raw]
+        other_separator = any(
+            cell.endswith((",", ";")) and cell[:-1][-1:].isdigit() for cell in cells
+        )
+        count += len(cells) > 1 and not other_separator and any(map(is_payoff, cells))
+    return count
+
+
+def split_rows(text: str, separator: str) -> Iterator[Row]:
+    """The rows that hold something, one at a time so that a huge table is refused early."""
+    reader = csv.reader(_lines(text, separator), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if reader.line_num > line and any(cell.count(separator) > 1 for cell in cells):
+                raise BadFile("a quote opens here and does not close.", line)
+            if cells:
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise BadFile("a cell is too long, or a quote opens and does not close.", line) from None
+
+
+def _lines(text: str, separator: str) -> Iterator[str]:
+    """The file's lines, with those that are no part of the table left blank."""
+    for number, match in enumerate(re.finditer(r".*\n|.+", INVISIBLE.sub("", text)), 1):
+        line = match[0]
+        if len(line) > MAX_CELLS and line.count(separator) > 2 * MAX_CELLS:
+            raise too_many_cells(number)
+        if line[0].isdigit():
+            yield line
+        elif _is_comment(line, separator) or MARKDOWN.match(line) or SEPARATOR_LINE.match(line):
+            yield ""
+        else:
+            yield line
+
+
+def _is_comment(line: str, separator: str) -> bool:
+    """'# note' is a comment. '#1,0,1' is a labelled row, and '#N/A,0,1' a broken one."""
+    line = line.strip()
+    if not line.startswith("#"):
+        return False
+    first, split, _ = line.partition(separator)
+    if separator == SPACES:
+        return not NO_VALUE.fullmatch(first) or set(first) == {"#"}
+    return not split or line.lstrip("#").startswith(" ")

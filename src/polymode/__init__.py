@@ -1,1 +1,47 @@
 """Cooperative multi-agent reinforcement learning, for tasks with several good strategies."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from polymode.errors import PolymodeError, RunError, UsageError
+
+if TYPE_CHECKING:
+    from polymode.envs.registry import make
+    from polymode.training.evaluation import evaluate
+    from polymode.training.policy import Policy, load
+    from polymode.training.runs import Run, resume, train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Policy",
+    "PolymodeError",
+    "Run",
+    "RunError",
+    "UsageError",
+    "evaluate",
+    "load",
+    "make",
+    "resume",
+    "train",
+]
+
+# Imported on first use, so that `polymode --help` need not wait for JAX.
+_HOMES = {
+    "Policy": "training.policy",
+    "Run": "training.runs",
+    "evaluate": "training.evaluation",
+    "load": "training.policy",
+    "make": "envs.registry",
+    "resume": "training.runs",
+    "train": "training.runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polymode' has no attribute {name!r}")
+    return getattr(import_module(f"polymode.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

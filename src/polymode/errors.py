@@ -1,7 +1,9 @@
 """The errors that reach users as one message, without a traceback."""
 
 import difflib
+import operator
 from collections.abc import Iterable
+from typing import Any
 
 
 class PolymodeError(Exception):
@@ -22,3 +24,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def whole_number(name: str, value: Any, least: int, most: int = 2**31 - 1) -> int:
+    """`value` as an integer in range. Forms such as 1e7 and "10_000" count."""
+    try:
+        number = float(value) if isinstance(value, str | float) else operator.index(value)
+    except (TypeError, ValueError):
+        number = None
+    if number is None or isinstance(value, bool) or not least <= number <= most or number % 1:
+        raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(number)

@@ -4,9 +4,12 @@ Arrays are `[time, env, agent, ...]`, with one team reward and one global state.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt8
+
+# One network without or with the agent's identity as an input, or one network an agent.
+Sharing = Literal["shared", "id", "separate"]
 
 
 @dataclass(frozen=True)
@@ -125,3 +128,13 @@ class Trajectory(NamedTuple):
     @property
     def acted(self) -> Bool[Array, "time env seat"]:
         return self.views.acting[:-1] & self.played[..., None]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A `Spec` together with the layout of the views that a method gets."""
+
+    spec: Spec
+    seats: int
+    derived_size: int = 0
+    obs_scale: float = 1.0

@@ -1,0 +1,3 @@
+from polymode.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,33 @@
+"""Play episodes with a trained policy and report its score."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+import polymode
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("--episodes", metavar="N", default=1000, help="episodes to play (default: 1000)")
+    add("--seed", metavar="S", type=int, default=0, help="(default: 0)")
+    add("--greedy", action="store_true", help="take the most likely actions instead of sampling")
+    add("--env", metavar="ENV", help="play in another environment of the same sizes")
+    add("--best", action="store_true", help="use the best policy instead of the last")
+    add("--save", metavar="FILE.npz", help="write every episode's actions and rewards")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: Namespace) -> None:
+    from polymode.report.run_text import describe_evaluation
+
+    summary = polymode.evaluate(
+        arguments.run,
+        episodes=arguments.episodes,
+        seed=arguments.seed,
+        greedy=arguments.greedy,
+        env=arguments.env,
+        best=arguments.best,
+        save=arguments.save,
+    )
+    print(json.dumps(summary) if arguments.json else describe_evaluation(summary))

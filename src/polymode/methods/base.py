@@ -1,0 +1,49 @@
+"""What the run loop asks of a method."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from polymode.methods.settings import Settings
+from polymode.nets.actor import Actor
+from polymode.types import Task, Trajectory, View
+
+State = TypeVar("State")
+Options = TypeVar("Options", bound=Settings)
+Metrics = dict[str, Float[Array, ""]]
+
+
+class Method(ABC, Generic[Options, State]):
+    """Pure `init`, `act` and `update` over a state that holds all that learning needs to go on.
+
+    `progress` is the share of the step budget used so far.
+    """
+
+    # The keys of the metrics that `update` returns.
+    metric_names: tuple[str, ...]
+
+    def __init__(self, task: Task, settings: Options) -> None:
+        self.task = task
+        self.settings = settings
+
+    @abstractmethod
+    def new_actor(self, key: PRNGKeyArray) -> Actor: ...
+
+    @abstractmethod
+    def init(self, key: PRNGKeyArray, example: View) -> State:
+        """`example` shows the shapes and types of the views to come."""
+
+    @abstractmethod
+    def actor(self, state: State) -> Actor: ...
+
+    @abstractmethod
+    def act(
+        self, state: State, view: View, memory: Array, key: PRNGKeyArray, progress: Array
+    ) -> tuple[Int[Array, "env seat"], Array, Any]:
+        """Actions with exploration, the next memory, and extras to store with the step."""
+
+    @abstractmethod
+    def update(
+        self, state: State, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
+    ) -> tuple[State, Metrics]: ...

@@ -1,0 +1,75 @@
+"""Gradient steps, schedules and minibatches, as every method uses them."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from polymode.methods.settings import OnPolicySettings, Settings
+
+Model = TypeVar("Model")
+Carry = TypeVar("Carry")
+
+_ADAM = optax.scale_by_adam(eps=1e-8)
+
+
+class Trained(NamedTuple, Generic[Model]):
+    """A model with its optimiser's state."""
+
+    model: Model
+    adam: Any
+
+
+def trainable(model: Model) -> Trained[Model]:
+    return Trained(model, _ADAM.init(model))
+
+
+def descend(
+    trained: Trained[Model],
+    loss: Callable[[Model], tuple[Array, Any]],
+    settings: Settings,
+    progress: Array,
+) -> tuple[Trained[Model], Any]:
+    """One clipped Adam step on `loss(model) -> (value, details)`; returns the details too."""
+    gradients, details = jax.grad(loss, has_aux=True)(trained.model)
+    gradients, _ = optax.clip_by_global_norm(settings.max_grad_norm).update(gradients, ())
+    steps, adam = _ADAM.update(gradients, trained.adam)
+    rate = settings.lr * linear(1.0, settings.lr_final_share, progress)
+    model = jax.tree.map(lambda weight, step: weight - rate * step, trained.model, steps)
+    return Trained(model, adam), details
+
+
+def linear(start: float, end: float, progress: Array) -> Array:
+    return start + (end - start) * jnp.minimum(progress, 1)
+
+
+def over_minibatches(
+    step: Callable[[Carry, Any, Array], tuple[Carry, Any]],
+    carry: Carry,
+    data: Any,
+    memory: Array,
+    settings: OnPolicySettings,
+    key: PRNGKeyArray,
+) -> tuple[Carry, Any]:
+    """Run `step(carry, data, memory)` on shuffled parts of `[time, env]` data; average its details.
+
+    A recurrent network gets whole sequences. For a feed-forward one, each step is a sequence.
+    """
+    epochs, minibatches, recurrent = settings.epochs, settings.minibatches, settings.recurrent
+    if not recurrent:
+        data = jax.tree.map(lambda x: x.reshape(1, x.shape[0] * x.shape[1], *x.shape[2:]), data)
+    count = jax.tree.leaves(data)[0].shape[1]
+
+    def on_part(carry: Carry, part: Array) -> tuple[Carry, Any]:
+        start = memory[part] if recurrent else memory
+        return step(carry, jax.tree.map(lambda x: x[:, part], data), start)
+
+    if minibatches == 1:
+        carry, details = jax.lax.scan(lambda c, _: step(c, data, memory), carry, length=epochs)
+    else:
+        orders = jax.vmap(lambda k: jax.random.permutation(k, count))(jax.random.split(key, epochs))
+        carry, details = jax.lax.scan(on_part, carry, orders.reshape(epochs * minibatches, -1))
+    return carry, jax.tree.map(jnp.mean, details)

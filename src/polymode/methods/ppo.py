@@ -1,0 +1,150 @@
+"""PPO for a team. The policy gradient methods are this loss with different actors."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from polymode.methods.base import Method, Metrics
+from polymode.methods.moments import ValueScale, masked_mean, standardise
+from polymode.methods.optimising import Trained, descend, linear, over_minibatches, trainable
+from polymode.methods.returns import lambda_returns
+from polymode.methods.settings import PPOSettings
+from polymode.nets.critics import Critic
+from polymode.nets.policies import Choice, IndependentActor, StochasticActor
+from polymode.nets.torso import Design
+from polymode.types import Sharing, Task, Trajectory, View
+
+Options = TypeVar("Options", bound=PPOSettings)
+
+
+class PPOState(NamedTuple):
+    actor: Trained[StochasticActor]
+    critic: Trained[Critic]
+    value_scale: ValueScale
+    # The unit in which the joint-entropy objective measures its temperature.
+    reward_gap: Float[Array, ""]
+
+
+class Samples(NamedTuple):
+    views: View
+    actions: Int[Array, "time env seat"]
+    choice: Choice
+    acted: Bool[Array, "time env seat"]
+    played: Bool[Array, "time env"]
+    advantages: Float[Array, "time env one_or_seat"]
+    value_targets: Float[Array, "time env one_or_seat"]
+
+
+class PPO(Method[Options, PPOState], Generic[Options]):
+    metric_names: tuple[str, ...] = ("policy_loss", "value_loss", "entropy", "approx_kl")
+
+    def __init__(
+        self, task: Task, settings: Options, sharing: Sharing, central_critic: bool = True
+    ) -> None:
+        super().__init__(task, settings)
+        self.design = Design(settings.width, settings.depth, sharing, settings.recurrent)
+        self.central_critic = central_critic
+
+    def new_actor(self, key: PRNGKeyArray) -> StochasticActor:
+        return IndependentActor(self.task, self.design, key)
+
+    def init(self, key: PRNGKeyArray, example: View) -> PPOState:
+        actor_key, critic_key = jax.random.split(key)
+        width, depth = self.settings.critic_width, self.settings.critic_depth
+        critic = Critic(self.task, width, depth, self.central_critic, critic_key)
+        actor = self.new_actor(actor_key)
+        return PPOState(trainable(actor), trainable(critic), ValueScale.unknown(), jnp.zeros(()))
+
+    def actor(self, state: PPOState) -> StochasticActor:
+        return state.actor.model
+
+    def act(
+        self, state: PPOState, view: View, memory: Array, key: PRNGKeyArray, progress: Array
+    ) -> tuple[Array, Array, Choice]:
+        return state.actor.model.sample(view, memory, key)
+
+    def update(
+        self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
+    ) -> tuple[PPOState, Metrics]:
+        values, returns = self.values_and_returns(state, trajectory)
+        played = trajectory.played[..., None]
+        value_scale = state.value_scale.updated(returns, played)
+        samples = Samples(
+            jax.tree.map(lambda x: x[:-1], trajectory.views),
+            trajectory.actions,
+            trajectory.extras,
+            trajectory.acted,
+            trajectory.played,
+            standardise(returns - values, played if self.central_critic else trajectory.acted),
+            value_scale.to_units(returns),
+        )
+        state = state._replace(value_scale=value_scale)
+        return self.improve(state, samples, trajectory.memory, key, progress)
+
+    def values_and_returns(self, state: PPOState, trajectory: Trajectory) -> tuple[Array, Array]:
+        """Both in the reward's own units. Their difference is the raw advantage."""
+        values = state.value_scale.from_units(state.critic.model(trajectory.views))
+        returns = lambda_returns(
+            trajectory.rewards[..., None],
+            values[1:],
+            trajectory.terminated[..., None],
+            trajectory.truncated[..., None],
+            self.settings.gamma,
+            self.settings.gae_lambda,
+        )
+        return values[:-1], returns
+
+    def improve(
+        self, state: PPOState, samples: Samples, memory: Array, key: PRNGKeyArray, progress: Array
+    ) -> tuple[PPOState, Metrics]:
+        def step(state: PPOState, part: Samples, memory: Array) -> tuple[PPOState, Metrics]:
+            actor, actor_metrics = self.actor_step(state.actor, part, memory, progress)
+            critic, critic_metrics = self.critic_step(state.critic, part, progress)
+            return state._replace(actor=actor, critic=critic), actor_metrics | critic_metrics
+
+        return over_minibatches(step, state, samples, memory, self.settings, key)
+
+    def actor_step(
+        self, actor: Trained[StochasticActor], samples: Samples, memory: Array, progress: Array
+    ) -> tuple[Trained[StochasticActor], Metrics]:
+        def loss(model: StochasticActor) -> tuple[Array, Metrics]:
+            return self.actor_loss(model, samples, memory, progress)
+
+        return descend(actor, loss, self.settings, progress)
+
+    def critic_step(
+        self, critic: Trained[Critic], samples: Samples, progress: Array
+    ) -> tuple[Trained[Critic], Metrics]:
+        def loss(model: Critic) -> tuple[Array, Metrics]:
+            errors = model(samples.views) - samples.value_targets
+            value = masked_mean(jnp.square(errors), samples.played[..., None])
+            return value, {"value_loss": value}
+
+        return descend(critic, loss, self.settings, progress)
+
+    def actor_loss(
+        self, actor: StochasticActor, samples: Samples, memory: Array, progress: Array
+    ) -> tuple[Array, Metrics]:
+        log_ratios, entropies = self.log_ratios(actor, samples, memory)
+        ratios, clip = jnp.exp(log_ratios), self.settings.clip
+        clipped = jnp.clip(ratios, 1 - clip, 1 + clip)
+        gains = jnp.minimum(ratios * samples.advantages, clipped * samples.advantages)
+        policy_loss = -masked_mean(gains, samples.acted)
+        entropy = masked_mean(entropies, samples.acted)
+        bonus = self.settings.entropy * linear(1.0, self.settings.entropy_final_share, progress)
+        return policy_loss - bonus * entropy, {
+            "policy_loss": policy_loss,
+            "entropy": entropy,
+            "approx_kl": masked_mean(ratios - 1 - log_ratios, samples.acted),
+        }
+
+    def log_ratios(
+        self, actor: StochasticActor, samples: Samples, memory: Array
+    ) -> tuple[Array, Array]:
+        """Each seat's log of new over old probability (0 where it sat out), and its entropy."""
+        choice = samples.choice
+        policy = actor.distributions(samples.views, memory, samples.actions, choice.places)
+        log_ratios = policy.log_prob(samples.actions) - choice.log_probs
+        return jnp.where(samples.acted, log_ratios, 0), policy.entropy()

@@ -1,0 +1,72 @@
+"""The table of method names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from polymode.errors import unknown
+from polymode.methods import settings
+from polymode.methods.autoregressive import AutoRegressivePPO
+from polymode.methods.base import Method
+from polymode.methods.ppo import PPO
+from polymode.types import Task
+
+
+@dataclass(frozen=True)
+class MethodEntry:
+    name: str
+    summary: str
+    settings: type[settings.Settings]
+    build: Callable[[Task, Any], Method]
+    # The groups whose presets apply, most general first.
+    groups: tuple[str, ...]
+
+
+def _ippo(task: Task, options: settings.IPPOSettings) -> Method:
+    return PPO(task, options, options.sharing, central_critic=False)
+
+
+_ENTRIES = (
+    MethodEntry(
+        "pg-shared",
+        "PPO, one network without identities",
+        settings.PPOSettings,
+        partial(PPO, sharing="shared"),
+        ("pg",),
+    ),
+    MethodEntry(
+        "pg-id",
+        "PPO, one network that reads the agent's ID (also: mappo)",
+        settings.PPOSettings,
+        partial(PPO, sharing="id"),
+        ("pg",),
+    ),
+    MethodEntry(
+        "pg-ind",
+        "PPO, one network an agent",
+        settings.PPOSettings,
+        partial(PPO, sharing="separate"),
+        ("pg",),
+    ),
+    MethodEntry(
+        "pg-ar",
+        "PPO, agents choose in turn and cover every mode",
+        settings.AutoRegressiveSettings,
+        AutoRegressivePPO,
+        ("pg",),
+    ),
+    MethodEntry(
+        "ippo", "PPO with a critic on each agent's own view", settings.IPPOSettings, _ippo, ("pg",)
+    ),
+)
+METHODS = {entry.name: entry for entry in _ENTRIES}
+ALIASES = {"mappo": "pg-id"}
+
+
+def find_method(name: str) -> MethodEntry:
+    plain = name.strip().lower().replace("_", "-")
+    plain = ALIASES.get(plain, plain)
+    if plain not in METHODS:
+        raise unknown("method", name, [*METHODS, *ALIASES])
+    return METHODS[plain]

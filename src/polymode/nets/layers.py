@@ -1,0 +1,125 @@
+"""Layers that work on whole batches, with one set of weights or one set an agent."""
+
+from itertools import pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+# Whose weights each row takes. None means that the seat axis lists every agent in order.
+Agents = Int[Array, "*batch seat"] | None
+
+
+def normalise(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+    """Layer normalisation without a gain or bias; the next layer supplies those."""
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+
+
+def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+    return jax.nn.relu(normalise(x))
+
+
+def _matmul(x: Array, weight: Array) -> Array:
+    # XLA's fast CPU kernels take plain matrices.
+    return (x.reshape(-1, x.shape[-1]) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
+
+
+class Dense(eqx.Module):
+    """An affine map. With several copies, the axis before the features is the seat."""
+
+    weight: Float[Array, "copy inputs outputs"]
+    bias: Float[Array, "copy outputs"]
+
+    def __init__(
+        self, inputs: int, outputs: int, key: PRNGKeyArray, copies: int = 1, gain: float = 1.0
+    ) -> None:
+        limit = gain * (3 / inputs) ** 0.5
+        self.weight = jax.random.uniform(key, (copies, inputs, outputs), None, -limit, limit)
+        self.bias = jnp.zeros((copies, outputs))
+
+    def __call__(self, x: Array, agent: Agents = None) -> Array:
+        copies = len(self.weight)
+        if copies == 1:
+            return _matmul(x, self.weight[0]) + self.bias[0]
+        if agent is None or x.shape[-2] == copies:
+            seats = [_matmul(x[..., seat, :], self.weight[seat]) for seat in range(copies)]
+            return jnp.stack(seats, -2) + self.bias
+        return sum(
+            jnp.where((agent == copy)[..., None], _matmul(x, weight) + bias, 0)
+            for copy, (weight, bias) in enumerate(zip(self.weight, self.bias, strict=True))
+        )  # type: ignore[return-value]
+
+
+class Stack(eqx.Module):
+    """Hidden layers of equal width, each followed by layer normalisation and ReLU."""
+
+    layers: list[Dense]
+
+    def __init__(
+        self, inputs: int, width: int, depth: int, key: PRNGKeyArray, copies: int = 1
+    ) -> None:
+        sizes = pairwise([inputs] + [width] * depth)
+        keys = jax.random.split(key, depth)
+        self.layers = [Dense(*size, key, copies) for size, key in zip(sizes, keys, strict=True)]
+
+    def __call__(self, x: Array, agent: Agents = None) -> Array:
+        for layer in self.layers:
+            x = activate(layer(x, agent))
+        return x
+
+
+class MLP(eqx.Module):
+    """Hidden layers and a linear output."""
+
+    hidden: Stack
+    output: Dense
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        width: int,
+        depth: int,
+        key: PRNGKeyArray,
+        copies: int = 1,
+        gain: float = 1.0,
+    ) -> None:
+        hidden_key, output_key = jax.random.split(key)
+        self.hidden = Stack(inputs, width, depth, hidden_key, copies)
+        self.output = Dense(width if depth else inputs, outputs, output_key, copies, gain)
+
+    def __call__(self, x: Array, agent: Agents = None) -> Array:
+        return self.output(self.hidden(x, agent), agent)
+
+
+class GRU(eqx.Module):
+    """A gated recurrent layer over `[time, env, seat, size]`, blanked where an episode begins."""
+
+    from_input: Dense
+    from_memory: Dense
+
+    def __init__(self, width: int, key: PRNGKeyArray, copies: int = 1) -> None:
+        input_key, memory_key = jax.random.split(key)
+        self.from_input = Dense(width, 3 * width, input_key, copies)
+        self.from_memory = Dense(width, 3 * width, memory_key, copies)
+
+    def __call__(
+        self,
+        inputs: Float[Array, "time env seat size"],
+        memory: Float[Array, "env seat size"],
+        first: Bool[Array, "time env"],
+    ) -> Float[Array, "time env seat size"]:
+        def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            projected, begins = row
+            memory = jnp.where(begins[:, None, None], 0, memory)
+            reset_x, keep_x, new_x = jnp.split(projected, 3, -1)
+            reset_m, keep_m, new_m = jnp.split(self.from_memory(memory), 3, -1)
+            keep = jax.nn.sigmoid(keep_x + keep_m)
+            new = jnp.tanh(new_x + jax.nn.sigmoid(reset_x + reset_m) * new_m)
+            memory = keep * memory + (1 - keep) * new
+            return memory, memory
+
+        # One large product outside the loop is faster than a small one each step.
+        return jax.lax.scan(step, memory, (self.from_input(inputs), first))[1]

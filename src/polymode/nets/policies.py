@@ -1,0 +1,162 @@
+"""Stochastic team policies: independent across agents, or auto-regressive."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from polymode.nets.actor import Actor
+from polymode.nets.distributions import Categorical
+from polymode.nets.inputs import flatten_seats, one_hot_actions
+from polymode.nets.layers import MLP, Dense, activate
+from polymode.nets.torso import Design, Encoding, Torso
+from polymode.types import Task, View
+
+# Small first logits, so that a new policy is close to uniform.
+OUTPUT_GAIN = 0.01
+
+
+class Choice(NamedTuple):
+    """How actions were chosen, stored with the step so that training sees the same policy."""
+
+    log_probs: Float[Array, "*batch seat"]
+    # Each seat's place in the order of choosing.
+    places: Int[Array, "*batch seat"]
+
+
+def comes_before(places: Int[Array, "*batch seat"]) -> Bool[Array, "*batch seat other"]:
+    return places[..., None, :] < places[..., :, None]
+
+
+def _fixed_places(view: View) -> Array:
+    return jnp.broadcast_to(jnp.arange(view.agent.shape[-1]), view.agent.shape)
+
+
+class StochasticActor(Actor):
+    torso: eqx.AbstractVar[Torso]
+
+    @property
+    def memory_size(self) -> int:
+        return self.torso.memory_size
+
+    @abstractmethod
+    def sample(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
+    ) -> tuple[Array, Array, Choice]: ...
+
+    @abstractmethod
+    def distributions(
+        self, views: View, memory: Array, actions: Array, places: Array
+    ) -> Categorical:
+        """What each seat chose from at each step of `[time, env]`, in one parallel pass."""
+
+    def play(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
+    ) -> tuple[Array, Array]:
+        return self.sample(view, memory, key, greedy)[:2]
+
+
+class IndependentActor(StochasticActor):
+    """Every agent draws its action on its own."""
+
+    torso: Torso
+    head: Dense
+
+    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
+        torso_key, head_key = jax.random.split(key)
+        self.torso = Torso(task, design, torso_key)
+        copies = design.copies(task)
+        self.head = Dense(design.width, task.spec.actions, head_key, copies, OUTPUT_GAIN)
+
+    def _distribution(self, encoding: Encoding, view: View) -> Categorical:
+        return Categorical.from_logits(self.head(encoding.hidden, view.agent), view.legal)
+
+    def sample(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
+    ) -> tuple[Array, Array, Choice]:
+        encoding, memory = self.torso.step(view, memory)
+        distribution = self._distribution(encoding, view)
+        actions = distribution.choose(key, greedy)
+        return actions, memory, Choice(distribution.log_prob(actions), _fixed_places(view))
+
+    def distributions(
+        self, views: View, memory: Array, actions: Array, places: Array
+    ) -> Categorical:
+        return self._distribution(self.torso.unroll(views, memory)[0], views)
+
+
+class Decoder(eqx.Module):
+    """An agent's logits from its encoding and the actions chosen before its own."""
+
+    own: Dense
+    told: Dense
+    head: MLP
+
+    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
+        own_key, told_key, head_key = jax.random.split(key, 3)
+        width, actions = design.width, task.spec.actions
+        self.own = Dense(width, width, own_key)
+        # Scaled for one-hot rows: a single teammate's action is a signal as strong as the rest.
+        size = (task.seats + 1) * actions
+        self.told = Dense(size, width, told_key, gain=(size / task.seats) ** 0.5 / 2)
+        self.head = MLP(width, actions, width, 1, head_key, gain=OUTPUT_GAIN)
+
+    def __call__(
+        self, encoding: Encoding, told: Float[Array, "*batch seat other action"]
+    ) -> Float[Array, "*batch seat action"]:
+        # The counts say what was chosen whoever chose it, which carries over between agents.
+        heard = jnp.concatenate([flatten_seats(told), told.sum(-2)], -1)
+        return self.head(activate(self.own(encoding.hidden) + self.told(heard)))
+
+
+class AutoRegressiveActor(StochasticActor):
+    """Agents choose one after another, each knowing the choices before its own."""
+
+    torso: Torso
+    decoder: Decoder
+    random_order: bool = eqx.field(static=True)
+
+    def __init__(self, task: Task, design: Design, random_order: bool, key: PRNGKeyArray) -> None:
+        torso_key, decoder_key = jax.random.split(key)
+        self.torso = Torso(task, design, torso_key)
+        self.decoder = Decoder(task, design, decoder_key)
+        self.random_order = random_order
+
+    def sample(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
+    ) -> tuple[Array, Array, Choice]:
+        encoding, memory = self.torso.step(view, memory)
+        seats = view.agent.shape[-1]
+        keys = jax.random.split(key, seats + 1)
+        places = _fixed_places(view)
+        if self.random_order and not greedy:
+            places = jax.random.uniform(keys[-1], places.shape).argsort(-1)
+
+        def choose_next(
+            chosen: tuple[Array, Array], turn: tuple[Array, PRNGKeyArray]
+        ) -> tuple[tuple[Array, Array], None]:
+            (actions, log_probs), (place, key) = chosen, turn
+            is_next = places == place
+            games, seat = jnp.arange(len(places)), is_next.argmax(-1)
+            own, legal = jax.tree.map(lambda x: x[games, seat][:, None], (encoding, view.legal))
+            told = one_hot_actions(self.torso.task, view, actions)[:, None]
+            distribution = Categorical.from_logits(self.decoder(own, told), legal)
+            action = distribution.choose(key, greedy)
+            log_probs = jnp.where(is_next, distribution.log_prob(action), log_probs)
+            return (jnp.where(is_next, action, actions), log_probs), None
+
+        undecided = jnp.full(places.shape, -1), jnp.zeros(places.shape)
+        turns = jnp.arange(seats), keys[:-1]
+        (actions, log_probs), _ = jax.lax.scan(choose_next, undecided, turns)
+        return actions, memory, Choice(log_probs, places)
+
+    def distributions(
+        self, views: View, memory: Array, actions: Array, places: Array
+    ) -> Categorical:
+        encoding, _ = self.torso.unroll(views, memory)
+        chosen = one_hot_actions(self.torso.task, views, actions)
+        told = comes_before(places)[..., None] * chosen[..., None, :, :]
+        return Categorical.from_logits(self.decoder(encoding, told), views.legal)

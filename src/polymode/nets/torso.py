@@ -1,0 +1,72 @@
+"""The part of an agent's network that reads its observations and keeps its memory."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polymode.nets.inputs import identities, seat_inputs, seat_size
+from polymode.nets.layers import GRU, Stack
+from polymode.types import Sharing, Task, View
+
+
+@dataclass(frozen=True)
+class Design:
+    """The shape of the agents' networks."""
+
+    width: int
+    depth: int
+    sharing: Sharing
+    recurrent: bool
+
+    def copies(self, task: Task) -> int:
+        return task.spec.agents if self.sharing == "separate" else 1
+
+
+class Encoding(NamedTuple):
+    hidden: Float[Array, "*batch seat width"]
+
+
+class Torso(eqx.Module):
+    encoder: Stack
+    gru: GRU | None
+    task: Task = eqx.field(static=True)
+    design: Design = eqx.field(static=True)
+
+    def __init__(self, task: Task, design: Design, key: PRNGKeyArray, extra_size: int = 0) -> None:
+        self.task, self.design = task, design
+        encoder_key, gru_key = jax.random.split(key)
+        copies = design.copies(task)
+        size = seat_size(task) + extra_size + (task.spec.agents if design.sharing == "id" else 0)
+        self.encoder = Stack(size, design.width, design.depth, encoder_key, copies)
+        self.gru = GRU(design.width, gru_key, copies) if design.recurrent else None
+
+    @property
+    def memory_size(self) -> int:
+        return self.design.width if self.design.recurrent else 0
+
+    def unroll(
+        self, views: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
+    ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
+        """Encode views of shape `[time, env, ...]`, and return the memory after the last."""
+        parts = [seat_inputs(self.task, views)]
+        if self.design.sharing == "id":
+            parts.append(identities(self.task, views))
+        if extra is not None:
+            parts.append(extra)
+        hidden = self.encoder(jnp.concatenate(parts, -1), views.agent)
+        if self.gru is None:
+            return Encoding(hidden), memory
+        remembered = self.gru(hidden, memory, views.first)
+        # The skip connection lets a recurrent network start learning as fast as a plain one.
+        return Encoding(hidden + remembered), remembered[-1]
+
+    def step(
+        self, view: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
+    ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
+        views, extra = jax.tree.map(lambda x: x[None], (view, extra))
+        encoding, memory = self.unroll(views, memory, extra)
+        return jax.tree.map(lambda x: x[0], encoding), memory

@@ -1,0 +1,33 @@
+"""The names and settings that a user can choose from."""
+
+import json
+from collections.abc import Sequence
+
+import msgspec
+
+from polymode.envs.registry import FAMILIES, open_environment
+from polymode.methods.registry import METHODS
+from polymode.training.config import RunConfig
+
+
+def _columns(rows: Sequence[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"  {name:<{width}}  {text}" for name, text in rows)
+
+
+def describe_names() -> str:
+    environments = _columns([(family.usage, family.summary) for family in FAMILIES.values()])
+    methods = _columns([(method.name, method.summary) for method in METHODS.values()])
+    footer = "`polymode list ENV METHOD` shows a pair's settings."
+    return f"Environments\n{environments}\n\nMethods\n{methods}\n\n{footer}"
+
+
+def describe_settings(env: str, method: str) -> str:
+    config = RunConfig.resolve(*open_environment(env), method, {})
+    rows = [(f"steps={config.steps}", "environment steps")]
+    for field in msgspec.structs.fields(config.settings):
+        schema = msgspec.json.schema(field.type)
+        choices = f" ({', '.join(schema['enum'])})" if "enum" in schema else ""
+        value = json.dumps(getattr(config.settings, field.name)).strip('"')
+        rows.append((f"{field.name}={value}", schema["description"] + choices))
+    return f"Defaults for {config.method} on {config.environment.name}\n{_columns(rows)}"

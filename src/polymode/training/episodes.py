@@ -1,0 +1,109 @@
+"""Playing whole episodes with a trained actor."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import NDArray
+
+from polymode.envs.base import Behaviour, Environment
+from polymode.envs.batching import Batch, BatchState
+from polymode.nets.actor import Actor
+from polymode.training.seating import Seating
+
+# Games played at once. Short episodes are cheap, so more of them fit.
+STEPS_AT_ONCE, LEAST_AT_ONCE = 2**16, 256
+
+
+@dataclass(frozen=True)
+class Episodes:
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int32]
+    wins: NDArray[np.bool_] | None
+    behaviour: dict[str, tuple[NDArray, NDArray]]
+    # [episode, step, agent], -1 where an agent did not act. Both are kept only on request.
+    actions: NDArray[np.int32] | None
+    # [episode, step], 0 after the end.
+    rewards: NDArray[np.float32] | None
+
+
+class _Playing(NamedTuple):
+    step: Array
+    batch: BatchState
+    memory: Array
+    running: Array
+    won: Array
+    actions: Array
+    rewards: Array
+
+
+class Player:
+    """Gives each game exactly one episode, so that short episodes are not counted more often."""
+
+    def __init__(self, rules: Environment, seating: Seating) -> None:
+        self.rules = rules
+        self.seating = seating
+        self._play_batch = jax.jit(self._play, static_argnums=(2, 3))
+
+    def play(
+        self, actor: Actor, episodes: int, seed: int, greedy: bool, record: bool = False
+    ) -> Episodes:
+        rounds = -(-episodes // max(STEPS_AT_ONCE // self.rules.spec.max_steps, LEAST_AT_ONCE))
+        games = -(-episodes // rounds)
+        parts = []
+        for index in range(rounds):
+            key = jax.random.fold_in(jax.random.key(seed), index)
+            final, behaviour = self._play_batch(actor, key, games, greedy)
+            rewards = np.asarray(final.rewards).T
+            log = (np.asarray(final.actions).swapaxes(0, 1), rewards) if record else (None, None)
+            returns = rewards.sum(-1, dtype=np.float64)
+            parts.append(jax.device_get((returns, final.batch.clock, final.won, behaviour, log)))
+        returns, lengths, wins, behaviour, log = jax.tree.map(
+            lambda *arrays: np.concatenate(arrays)[:episodes], *parts
+        )
+        log = jax.tree.map(lambda array: array[:, : lengths.max()], log)
+        wins = wins if self.rules.spec.has_wins else None
+        return Episodes(returns, lengths, wins, behaviour, *log)
+
+    def _play(
+        self, actor: Actor, key: PRNGKeyArray, games: int, greedy: bool
+    ) -> tuple[_Playing, Behaviour]:
+        batch, spec = Batch(self.rules, games), self.rules.spec
+        start_key, action_key = jax.random.split(key)
+
+        def step(now: _Playing) -> _Playing:
+            view = self.seating.look(self.rules, now.batch.games, jnp.full(games, now.step == 0))
+            key = jax.random.fold_in(action_key, now.step)
+            chosen, memory = actor.play(view, now.memory, key, greedy)
+            actions = self.seating.team_actions(view, chosen)
+            after, outcome = batch.advance(now.batch, actions)
+
+            def if_running(new: Any, old: Any) -> Any:
+                return jax.tree.map(lambda a, b: jnp.where(now.running, a, b), new, old)
+
+            # A finished game stays as it ended, for its behaviour figures.
+            games_now, clock = if_running(after[:2], now.batch[:2])
+            return _Playing(
+                now.step + 1,
+                BatchState(games_now, clock, after.key),
+                memory,
+                now.running & ~(outcome.terminated | outcome.truncated),
+                now.won | (now.running & outcome.won),
+                now.actions.at[now.step].set(jnp.where(now.running[:, None], actions, -1)),
+                now.rewards.at[now.step].set(if_running(outcome.reward, 0)),
+            )
+
+        start = _Playing(
+            jnp.int32(0),
+            batch.start(start_key),
+            self.seating.blank_memory(games, actor.memory_size),
+            jnp.ones(games, bool),
+            jnp.zeros(games, bool),
+            jnp.full((spec.max_steps, games, spec.agents), -1, jnp.int32),
+            jnp.zeros((spec.max_steps, games)),
+        )
+        final = jax.lax.while_loop(lambda now: now.running.any(), step, start)
+        return final, self.rules.behaviour(final.batch.games)

@@ -1,0 +1,156 @@
+"""A run's folder on disk: its files, atomic writes and the lock."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from polymode.errors import RunError, UsageError
+from polymode.training.config import FORMAT, RunConfig
+
+CONFIG = "config.json"
+METRICS = "metrics.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
+POLICY = "policy.safetensors"
+BEST = "best.safetensors"
+RESULT = "result.json"
+# In the order of deleting, so that a half-cleared folder never looks finished.
+FILES = RESULT, METRICS, BEST, POLICY, CHECKPOINT, CONFIG
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers, and a later process after a crash, see the old file or the new one whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+class RunFolder:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def seed_folders(self) -> list["RunFolder"]:
+        """The runs inside a folder that `--seeds` wrote."""
+        paths = [config.parent for config in self.path.glob(f"seed-*/{CONFIG}")]
+        return [RunFolder(path) for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops this lock when its process dies, however it dies."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UsageError(f"Another process is writing the run in {self.path}.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot write a run to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_unused(self) -> None:
+        if self.has(RESULT):
+            state, advice = "a finished run", ""
+        elif self.has(CHECKPOINT) or self.seed_folders():
+            state, advice = "a run", f"Go on with `polymode resume {self.path}`. "
+        elif taken := [name for name in FILES if self.has(name)]:
+            state, advice = f"a file named {taken[0]}", ""
+        else:
+            return
+        raise UsageError(
+            f"{self.path} already holds {state}. {advice}"
+            "To start afresh, choose another --out or pass --overwrite."
+        )
+
+    def create(self, config: RunConfig, overwrite: bool) -> None:
+        """Call with the lock held."""
+        if not overwrite:
+            self.check_unused()
+        for name in FILES:
+            (self.path / name).unlink(missing_ok=True)
+        saved = config.as_dict()
+        # The definition stays on one line: a payoff table can have a million cells.
+        definition = json.dumps(saved.pop("environment"))
+        head = json.dumps(saved, indent=2).removesuffix("\n}")
+        self.write(CONFIG, f'{head},\n  "environment": {definition}\n}}\n'.encode())
+
+    def write(self, name: str, content: bytes) -> None:
+        try:
+            write_atomically(self.path / name, content)
+        except OSError as error:
+            advice = f" Once that is mended, `polymode resume {self.path}` goes on."
+            raise RunError(
+                f"Cannot write {self.path / name}: {error.strerror}.{advice * self.has(CONFIG)}"
+            ) from None
+
+    def write_metrics(self, rows: list[dict[str, Any]]) -> None:
+        self.write(METRICS, "".join(json.dumps(row) + "\n" for row in rows).encode())
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return [self._parse(METRICS, line) for line in self._read(METRICS).splitlines()]
+
+    def read_result(self) -> dict[str, Any]:
+        return self._parse(RESULT, self._read(RESULT))
+
+    def read_config(self) -> RunConfig:
+        if not self.has(CONFIG):
+            raise UsageError(self._why_no_run())
+        saved = self._parse(CONFIG, self._read(CONFIG))
+        found = saved.get("format")
+        if isinstance(found, int) and found > FORMAT:
+            raise UsageError(
+                f"{self.path} has run format {found}, and this release reads up to {FORMAT}. "
+                "Upgrade polymode to open it."
+            )
+        if found != FORMAT:
+            raise self._damaged(CONFIG, "it names no known run format")
+        try:
+            return RunConfig.from_dict(saved)
+        except KeyError as error:
+            raise self._damaged(CONFIG, f"it lacks {error}") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            raise self._damaged(CONFIG, error) from None
+
+    def _why_no_run(self) -> str:
+        if not self.path.exists():
+            return f"There is no run folder at {self.path}."
+        if seeds := self.seed_folders():
+            return f"{self.path} holds one run a seed. Name one, such as {seeds[0].path}."
+        if any(map(self.has, FILES)):
+            return f"The run folder is damaged: {self.path / CONFIG} is missing."
+        return f"{self.path} is not a run folder: it has no {CONFIG}."
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.path / name}: {error.strerror}.") from None
+
+    def _parse(self, name: str, text: bytes) -> dict[str, Any]:
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise self._damaged(name, f"it is not JSON ({error})") from None
+        if not isinstance(value, dict):
+            raise self._damaged(name, "it is not a JSON object")
+        return value
+
+    def _damaged(self, name: str, cause: object) -> UsageError:
+        return UsageError(f"{self.path / name} is damaged: {str(cause).rstrip('.')}.")

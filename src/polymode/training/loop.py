@@ -1,0 +1,187 @@
+"""The run loop: plain Python over compiled chunks, with logs, evaluations and checkpoints."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from polymode.errors import RunError, UsageError
+from polymode.training import tensors
+from polymode.training.config import RunConfig
+from polymode.training.folder import BEST, CHECKPOINT, METRICS, POLICY, RESULT, RunFolder
+from polymode.training.program import TROUBLE, Program
+from polymode.training.progress import ProgressDisplay
+from polymode.training.scores import merit, summarise
+from polymode.training.signals import Interrupted, deferred_signals
+
+# Short enough for Ctrl-C to feel prompt, long enough for Python's share to vanish.
+CHUNK_SECONDS = 0.5
+# The default of `eval`, so that it repeats the last logged evaluation.
+EVAL_SEED = 0
+
+
+@dataclass
+class History:
+    """The part of a checkpoint that is not arrays."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    best_row: int | None = None
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+
+class Trainer:
+    """Takes the run in a locked folder from its checkpoint, or from its seed, to its end."""
+
+    def __init__(self, folder: RunFolder, config: RunConfig, program: Program) -> None:
+        self.folder, self.config, self.program = folder, config, program
+        self._clocks = time.monotonic(), time.process_time()
+        key = jax.random.key(np.uint32(config.seed))
+        if folder.has(CHECKPOINT):
+            state = program.init.eval_shape(key)
+            like = {"state": state, "best": program.actor(state)}
+            saved, notes = tensors.read(folder.path / CHECKPOINT, like)
+            self.state, self.best, self.history = saved["state"], saved["best"], History(**notes)
+        elif folder.has(METRICS):
+            raise UsageError(f"The run folder is damaged: {folder.path / CHECKPOINT} is missing.")
+        else:
+            self.state, self.history = program.init(key), History()
+            self.best = self._actor_copy()
+        self._seconds_per_update: float | None = None
+        self._compiled = False
+
+    @property
+    def steps(self) -> int:
+        return self.program.steps(self.state)
+
+    def finish(self, quiet: bool) -> None:
+        config = self.config
+        title = (
+            f"{config.environment.name} {config.method} seed {config.seed} -> {self.folder.path}"
+        )
+        with deferred_signals() as signals, ProgressDisplay(title, config.steps, quiet) as display:
+            self._save()
+            while self.steps < config.steps:
+                before = self.steps
+                self._run_chunk()
+                self._log_if_due(before)
+                display.show(self.steps, self._score(), self._speed())
+                if self.steps >= config.steps:
+                    self._save()
+                elif signals:
+                    self._save()
+                    break
+                elif time.monotonic() - self._saved_at >= config.settings.checkpoint_seconds:
+                    self._save()
+            if self.steps >= config.steps:
+                self._write_result()
+        if signals:
+            raise Interrupted(f"Stopped at step {self.steps:,}.", signals[0])
+
+    def _marks(self, steps: int) -> tuple[int, int]:
+        """How many of the run's logs and evaluations fall at or before `steps`."""
+        settings, total = self.config.settings, self.config.steps
+        return steps * settings.logs // total, steps * settings.evals // total
+
+    def _run_chunk(self) -> None:
+        """Chunks end at the first update past each mark, so logs do not depend on the clock."""
+        settings, total = self.config.settings, self.config.steps
+        logs, evals = self._marks(self.steps)
+        mark = min(
+            -(-(logs + 1) * total // settings.logs), -(-(evals + 1) * total // settings.evals)
+        )
+        to_mark = -(-(mark - self.steps) // settings.batch_steps)
+        in_time = int(CHUNK_SECONDS / (self._seconds_per_update or CHUNK_SECONDS))
+        updates = max(min(to_mark, in_time), 1)
+
+        started = time.perf_counter()
+        self.state = self.program.run(self.state, np.int32(updates), np.float32(total))
+        if trouble := int(self.state.trouble):
+            raise RunError(
+                f"Training stopped near step {self.steps:,}: {TROUBLE[trouble]} is not finite "
+                f"(NaN or infinity). {self.folder.path} keeps the last good checkpoint, "
+                f"from step {self._saved_steps:,}."
+            )
+        if self._compiled:
+            latest = (time.perf_counter() - started) / updates
+            self._seconds_per_update = 0.8 * (self._seconds_per_update or latest) + 0.2 * latest
+        self._compiled = True
+
+    def _log_if_due(self, steps_before: int) -> None:
+        before, now = self._marks(steps_before), self._marks(self.steps)
+        if now == before:
+            return
+        history, row = self.history, self._window()
+        if now[1] > before[1]:
+            row["eval"] = self._evaluate()
+            best = None if history.best_row is None else history.rows[history.best_row]["eval"]
+            if best is None or merit(row["eval"]) >= merit(best):
+                history.best_row, self.best = len(history.rows), self._actor_copy()
+        history.rows.append(row)
+        self.state = self.program.start_window(self.state)
+        self.folder.write_metrics(history.rows)
+
+    def _window(self) -> dict[str, Any]:
+        """Metrics over the updates since the last row, and over nothing older."""
+        self._tick()
+        tally, sums = jax.device_get((self.state.games.tally, self.state.metrics))
+        rows, updates, episodes = self.history.rows, int(self.state.updates), int(tally.episodes)
+        row: dict[str, Any] = {
+            "steps": self.steps,
+            "updates": updates,
+            "seconds": round(self.history.seconds, 3),
+            "cpu_seconds": round(self.history.cpu_seconds, 3),
+            "episodes": episodes,
+            "return": float(tally.returns) / episodes if episodes else None,
+        }
+        if self.config.spec.has_wins:
+            row["win_rate"] = int(tally.wins) / episodes if episodes else None
+        in_window = updates - (rows[-1]["updates"] if rows else 0)
+        return row | {name: float(total) / in_window for name, total in sums.items()}
+
+    def _evaluate(self) -> dict[str, Any]:
+        settings, actor = self.config.settings, self.program.actor(self.state)
+        greedy = settings.eval_greedy
+        episodes = self.program.player.play(actor, settings.eval_episodes, EVAL_SEED, greedy)
+        return summarise(episodes) | {"seed": EVAL_SEED, "greedy": greedy}
+
+    def _save(self) -> None:
+        self._tick()
+        history, write = self.history, self.folder.write
+        write(CHECKPOINT, tensors.encode({"state": self.state, "best": self.best}, asdict(history)))
+        write(POLICY, tensors.encode(self.program.actor(self.state), {"steps": self.steps}))
+        write(BEST, tensors.encode(self.best, {"steps": self._best_steps()}))
+        self.folder.write_metrics(history.rows)
+        self._saved_at, self._saved_steps = time.monotonic(), self.steps
+
+    def _write_result(self) -> None:
+        last = self.history.rows[-1]
+        result = {name: last[name] for name in ("steps", "updates", "seconds", "cpu_seconds")}
+        result |= {"eval": last["eval"], "best_steps": self._best_steps()}
+        self.folder.write(RESULT, (json.dumps(result, indent=2) + "\n").encode())
+
+    def _best_steps(self) -> int:
+        row = self.history.best_row
+        return 0 if row is None else self.history.rows[row]["steps"]
+
+    def _actor_copy(self) -> Any:
+        # The next chunk reuses the state's buffers.
+        return jax.tree.map(lambda x: jnp.asarray(np.array(x)), self.program.actor(self.state))
+
+    def _tick(self) -> None:
+        clocks = time.monotonic(), time.process_time()
+        self.history.seconds += clocks[0] - self._clocks[0]
+        self.history.cpu_seconds += clocks[1] - self._clocks[1]
+        self._clocks = clocks
+
+    def _score(self) -> float | None:
+        returns = (row["return"] for row in reversed(self.history.rows))
+        return next((value for value in returns if value is not None), None)
+
+    def _speed(self) -> float | None:
+        seconds = self._seconds_per_update
+        return self.config.settings.batch_steps / seconds if seconds else None

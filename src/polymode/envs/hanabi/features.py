@@ -1,18 +1,44 @@
 """What a player can work out from one standard observation by counting cards.
 
-Inside, the batch is the last axis and sums over short axes are written out, which lets a CPU work
-on many rows with one instruction.
+Every feature counts cards by status. A *tally* is one integer whose base-64 digits count all
+cards, playable ones, dead ones and last copies, so that one sum over faces gives all four counts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Shaped
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, Shaped
 
-from polymode.envs.hanabi.sizes import COLOURS, COPIES, FACES, RANKS, STATUSES, Sizes
+from polymode.envs.hanabi.sizes import (
+    COLOURS,
+    COPIES,
+    FACES,
+    KNOWLEDGE_SIZE,
+    RANKS,
+    STATUSES,
+    Sizes,
+)
+
+# More than there are cards, and small enough for four digits to be exact in float32.
+BASE = 64
+
+_COLOUR, _RANK = np.divmod(np.arange(FACES), RANKS)
+_FACE_COPIES = np.tile(COPIES, COLOURS)
+_CARD_FACE = np.repeat(np.arange(FACES), _FACE_COPIES)
+_IS_FINAL_COPY = np.diff(_CARD_FACE, append=FACES) > 0
+_OUTRANKS = (_COLOUR[:, None] == _COLOUR) & (_RANK[:, None] > _RANK)
+
+# Each table maps its first name to its second: a row for each source, a column for each result.
+TOP_TO_PLAYED = _OUTRANKS | np.eye(FACES, dtype=bool)
+TOP_TO_NEXT = _OUTRANKS.T & (_RANK[:, None] + 1 == _RANK)
+DISCARD_TO_FACE = _CARD_FACE[:, None] == np.arange(FACES)
+DISCARD_TO_CUT_OFF = _OUTRANKS.T[_CARD_FACE] & _IS_FINAL_COPY[:, None]
+FACE_TO_HINT = np.hstack([np.eye(COLOURS)[_COLOUR], np.eye(RANKS)[_RANK]])
 
 
 @dataclass(frozen=True)
@@ -36,61 +62,77 @@ class CardFeatures:
         return STATUSES * (visible + cards + 2 * self.sizes.hints) + 2 * cards
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
-        players, hand = self.sizes.players, self.sizes.hand
-        columns = jnp.asarray(obs).reshape(-1, obs.shape[-1]).T.astype(jnp.float32)
-        rows = columns.shape[-1]
-        sections = self.sizes.sections
-        starts = list(accumulate(sections.values()))[:-1]
-        part = dict(zip(sections, jnp.split(columns, starts), strict=True))
-        cards = part["teammates"].reshape(players - 1, hand, FACES, rows)
-        possible = part["knowledge"].reshape(players, hand, -1, rows)[:, :, :FACES]
+        players, hand, sections = self.sizes.players, self.sizes.hand, self.sizes.sections
+        rows = jnp.reshape(obs, (-1, self.sizes.observation))
+        ends = accumulate(sections.values())
+        part = {
+            name: rows[:, end - width : end].astype(jnp.int32)
+            for (name, width), end in zip(sections.items(), ends, strict=True)
+        }
+        cards = part["teammates"].reshape(-1, players - 1, hand, FACES)
+        possible = part["knowledge"].reshape(-1, players, hand, KNOWLEDGE_SIZE)[..., :FACES]
 
-        left, status = _faces(part["fireworks"], part["discards"])
-        visible = (cards * status[:, None, None]).sum(-2)
-        blocks = [visible, *_beliefs(cards, possible, left, status), *_hints(cards, visible)]
-        derived = jnp.concatenate([block.reshape(-1, rows) for block in blocks])
-        return derived.T.reshape(*obs.shape[:-1], self.size)
+        left, tally = _faces(part["fireworks"], part["discards"])
+        held = _total([cards[:, :, slot] for slot in range(hand)])
+        _, *visible = _digits(_product("rtsf,rf->rts", cards, tally))
+        _, *touched = _digits(_by_hint(held * tally[:, None]))
+        blocks = [
+            *visible,
+            *_beliefs(possible, held, left, tally),
+            *(count / hand for count in touched),
+            *_newest_touched(cards, tally),
+        ]
+        derived = jnp.concatenate([block.astype(jnp.float32) for block in blocks], axis=-1)
+        return jnp.clip(derived, 0, 1).reshape(*obs.shape[:-1], self.size)
 
 
-def _total(terms: Iterable[Array]) -> Array:
+def _faces(tops: Array, discards: Array) -> tuple[Int[Array, "row face"], Int[Array, "row face"]]:
+    """For each face: the copies in hands or in the deck, and the tally of one such card."""
+    played = _mapped(tops, TOP_TO_PLAYED)
+    left = _FACE_COPIES - played - _mapped(discards, DISCARD_TO_FACE)
+    playable = jnp.where(_RANK == 0, 1 - played, _mapped(tops, TOP_TO_NEXT))
+    dead = played + _mapped(discards, DISCARD_TO_CUT_OFF) > 0
+    last_copy = ~dead & (left == 1)
+    return left, 1 + BASE * playable + BASE**2 * dead + BASE**3 * last_copy
+
+
+def _beliefs(possible: Array, held: Array, left: Array, tally: Array) -> list[Array]:
+    """The chance of each status for every card, then whether it is surely playable or dead."""
+    unseen = (left - _total([held[:, teammate] for teammate in range(held.shape[1])]))[:, None]
+    # A teammate cannot see its own hand, so those cards are candidates again.
+    candidates = jnp.concatenate([unseen, unseen + held], axis=1) * tally[:, None]
+    total, *counts = _digits(_product("rpsf,rpf->rps", possible, candidates))
+    total = jnp.maximum(total, 1)
+    return [*(count / total for count in counts), *(count == total for count in counts[:2])]
+
+
+def _newest_touched(cards: Array, tally: Array) -> list[Array]:
+    # With weights that double, the newest card outweighs all the older ones together.
+    weights = _total([cards[:, :, slot] * 2**slot for slot in range(cards.shape[2])])
+    total, *by_status = _digits(_by_hint(weights * tally[:, None]))
+    return [2 * weight > total for weight in by_status]
+
+
+def _by_hint(by_face: Int[Array, "row teammate face"]) -> Int[Array, "row kind teammate value"]:
+    sums = _mapped(by_face.reshape(-1, FACES), FACE_TO_HINT)
+    return sums.reshape(*by_face.shape[:2], 2, RANKS).swapaxes(1, 2)
+
+
+def _digits(tallies: Int[Array, "row ..."]) -> list[Int[Array, "row item"]]:
+    flat = lax.collapse(tallies, 1)
+    return [lax.rem(lax.div(flat, BASE**place), BASE) for place in range(1 + STATUSES)]
+
+
+def _mapped(counts: Array, table: np.ndarray) -> Array:
+    return _product("rs,st->rt", counts, table)
+
+
+def _product(subscripts: str, *operands: Array | np.ndarray) -> Array:
+    """An exact `einsum` of integers, done in floats because only those are fast."""
+    floats = (operand.astype(np.float32) for operand in operands)
+    return jnp.einsum(subscripts, *floats, precision="highest").astype(jnp.int32)
+
+
+def _total(terms: Sequence[Array]) -> Array:
+    """A sum written out, which a CPU does faster than a reduction over a short middle axis."""
     return reduce(jnp.add, terms)
-
-
-def _faces(fireworks: Array, discards: Array) -> tuple[Array, Array]:
-    rows = fireworks.shape[-1]
-    tops = fireworks.reshape(COLOURS, RANKS, rows)
-    piles = discards.reshape(COLOURS, -1, rows)
-    left, statuses = [], []
-    reached, cut_off = jnp.ones((COLOURS, rows)), jnp.zeros((COLOURS, rows))
-    for rank, (copies, end) in enumerate(zip(COPIES, accumulate(COPIES), strict=True)):
-        played = _total(tops[:, higher] for higher in range(rank, RANKS))
-        remaining = copies - played - _total(piles[:, copy] for copy in range(end - copies, end))
-        dead = jnp.maximum(played, cut_off)
-        left.append(remaining)
-        statuses.append(jnp.stack([reached - played, dead, (1 - dead) * (remaining == 1)]))
-        reached, cut_off = played, jnp.maximum(cut_off, piles[:, end - 1])
-    return (
-        jnp.stack(left, 1).reshape(FACES, rows),
-        jnp.stack(statuses, 2).reshape(STATUSES, FACES, rows),
-    )
-
-
-def _beliefs(cards: Array, possible: Array, left: Array, status: Array) -> tuple[Array, Array]:
-    held = cards.sum(1)
-    unseen = left - held.sum(0)
-    weights = possible * jnp.concatenate([unseen[None], unseen + held])[:, None]
-    total = jnp.maximum(weights.sum(-2), 1)
-    matching = (weights * status[:, None, None]).sum(-2)
-    return jnp.minimum(matching / total, 1), (matching[:2] == total).astype(jnp.float32)
-
-
-def _hints(cards: Array, visible: Array) -> tuple[Array, Array]:
-    teammates, hand, _, rows = cards.shape
-    grid = cards.reshape(teammates, hand, COLOURS, RANKS, rows)
-    touches = jnp.stack([grid.sum(3), grid.sum(2)])
-    count = newest = jnp.zeros(())
-    for slot in range(hand):
-        touched, status = touches[:, :, slot], visible[:, None, :, slot, None]
-        count = count + touched * status
-        newest = jnp.where(touched > 0, status, newest)
-    return count / hand, newest

@@ -36,12 +36,11 @@ def observe(sizes: Sizes, game: Game, seat: Seats | None) -> Observation:
 
 def _turned(sizes: Sizes, held: Hands, seat: Seats) -> Hands:
     """The hands counted from each observer."""
+    seats = jnp.arange(sizes.players, dtype=jnp.uint32)[:, None, None]
+    source = (seats + seat) % sizes.players
 
     def turn(words: Array) -> Array:
-        turned = words
-        for steps in range(1, sizes.players):
-            turned = jnp.where(seat == steps, jnp.roll(words, -steps, axis=0), turned)
-        return turned
+        return jax.lax.select_n(source, *(jnp.broadcast_to(hand, source.shape) for hand in words))
 
     return Hands(*map(turn, held))
 

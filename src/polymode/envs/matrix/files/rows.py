@@ -78,11 +78,14 @@ def split_rows(text: str, separator: str) -> Iterator[Row]:
 
 def _lines(text: str, separator: str) -> Iterator[str]:
     """The file's lines, with those that are no part of the table left blank."""
+    # Even double-spaced, the longest table has fewer lines.
+    if text.count("\n") > 2 * MAX_CELLS + 1000:
+        raise too_many_cells()
     for number, match in enumerate(re.finditer(r".*\n|.+", INVISIBLE.sub("", text)), 1):
         line = match[0]
         if len(line) > MAX_CELLS and line.count(separator) > 2 * MAX_CELLS:
             raise too_many_cells(number)
-        if line[0].isdigit():
+        if line[0].isdigit() or line == "\n":
             yield line
         elif _is_comment(line, separator) or MARKDOWN.match(line) or SEPARATOR_LINE.match(line):
             yield ""

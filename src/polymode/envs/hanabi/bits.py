@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
+from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax.lax import population_count
 from jaxtyping import Array, Bool, UInt32
 
 WORD = 32
+
+Tree = TypeVar("Tree")
 
 # A value and the number of low bits that it takes.
 Field = tuple[UInt32[Array, "*batch"], int]
@@ -42,6 +46,19 @@ def nth_set_bit(words: Array, n: Array) -> Array:
     for stride in (16, 8, 4, 2, 1):
         place += word(population_count(words & lowest(place + stride)) <= n) * stride
     return place
+
+
+def stored(words: Tree) -> Tree:
+    """The same words, computed once and kept in memory.
+
+    XLA's CPU compiler copies a chain of cheap operations into each of its readers, even across an
+    `optimization_barrier`, but never across a loop. This loop inverts every bit twice.
+    """
+
+    def through_loop(tree: Tree) -> Tree:
+        return jax.lax.fori_loop(0, 2, lambda _, tree: jax.tree.map(jnp.invert, tree), tree)
+
+    return jax.lax.platform_dependent(words, cpu=through_loop, default=lambda tree: tree)
 
 
 def expand(fields: Sequence[Field]) -> Bool[Array, "*batch bit"]:

@@ -6,7 +6,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from polymode.envs.base import Behaviour, Environment, ending
 from polymode.envs.hanabi import deck, observation, rules
-from polymode.envs.hanabi.bits import word
+from polymode.envs.hanabi.bits import stored, word
 from polymode.envs.hanabi.features import CardFeatures
 from polymode.envs.hanabi.rules import Game
 from polymode.envs.hanabi.sizes import FACES, PERFECT_SCORE, STATUSES, Sizes
@@ -45,7 +45,7 @@ class Hanabi(Environment[Game]):
     ) -> tuple[Game, Outcome]:
         action = jnp.take_along_axis(actions, state.mover[:, None], axis=1)[:, 0]
         drawn = deck.pick(state.undealt, jax.random.bits(key, action.shape, jnp.uint32))
-        after = rules.move(self.sizes, state, action, drawn)
+        after = stored(rules.move(self.sizes, state, *stored((action, drawn))))
         return after, ending(rules.score(after) - rules.score(state), rules.is_over(after))
 
     def observe(self, state: Game) -> Observation:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, UInt32
 
 from polymode.envs.hanabi import deck, hands, rules
-from polymode.envs.hanabi.bits import WORD, Field, bit, expand, lowest, word
+from polymode.envs.hanabi.bits import WORD, Field, bit, expand, lowest, stored, word
 from polymode.envs.hanabi.hands import SLOT_STARTS, Hands
 from polymode.envs.hanabi.rules import Game
 from polymode.envs.hanabi.sizes import COLOURS, FACES, LIVES, RANKS, STATUSES, TOKENS, Sizes
@@ -19,7 +19,7 @@ Seats = UInt32[Array, "env observer"]
 
 def observe(sizes: Sizes, game: Game, seat: Seats | None) -> Observation:
     """The rows of the observers at `seat`, or of the mover alone if that is None."""
-    game = jax.tree.map(lambda leaf: leaf[..., None], game)
+    game = jax.tree.map(lambda leaf: leaf[..., None], stored(game))
     mover = word(0)
     if seat is None:
         seat, view = mover, game

@@ -11,7 +11,7 @@ from polymode.envs.base import Behaviour, Environment, ending
 from polymode.envs.smax import behaviour, enemy, observation, physics, starts
 from polymode.envs.smax.arrays import any_of, total, uniform_pair
 from polymode.envs.smax.map_files import check_map
-from polymode.envs.smax.state import NOBODY, STOP, Figures, Plans, PerUnit, State, Units, figures_of
+from polymode.envs.smax.state import NOBODY, STOP, Figures, PerUnit, Plans, State, Units, figures_of
 from polymode.types import Observation, Outcome
 
 
@@ -68,12 +68,14 @@ class Smax(Environment[State]):
             plans = enemy.provoke(after, plans, struck == np.arange(allies, len(fired))[:, None])
 
         moved = jnp.sqrt((after.x - before.x) ** 2 + (after.y - before.y) ** 2)[:allies]
-        tally = behaviour.count_step(state.tally, fired[:allies], jnp.where(orders < STOP, moved, 0))
+        tally = behaviour.count_step(
+            state.tally, fired[:allies], jnp.where(orders < STOP, moved, 0)
+        )
         outcome = self._score(figures, before, after)
         return State(after, state.kinds, everyone, plans, tally), outcome
 
     def observe(self, state: State) -> Observation:
-        return observation.observe(self.map, figures_of(self.map, state.kinds), state)
+        return observation.observe(self.map, state)
 
     def behaviour(self, state: State) -> Behaviour:
         return behaviour.shares(state.tally)

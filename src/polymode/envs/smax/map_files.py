@@ -1,5 +1,6 @@
 """Reading and checking a map's description."""
 
+import json
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from polymode.envs.smax.maps import MAPS, MAX_KINDS, MAX_TEAM, RANDOM, STANDARD_
 from polymode.errors import UsageError, unknown
 
 MAX_FILE_BYTES = 1_000_000
-_PARSERS: dict[str, Any] = {".json": msgspec.json.decode, ".toml": tomllib.loads}
+_CHOICES = {"start": ("sides", "smacv2"), "enemy_script": ("smax", "retaliate")}
 
 
 def read_map(name_or_path: str | Path) -> dict[str, Any]:
@@ -54,12 +55,9 @@ def check_map(description: object) -> Map:
     return battle
 
 
-_CHOICES = {"start": ("sides", "smacv2"), "enemy_script": ("smax", "retaliate")}
-
-
 def _parse(path: Path) -> object:
-    parser = _PARSERS.get(path.suffix.lower())
-    if parser is None:
+    form = path.suffix[1:].upper()
+    if form not in ("JSON", "TOML"):
         raise UsageError("The name must end in .json or .toml.")
     try:
         with path.expanduser().open("rb") as file:
@@ -69,11 +67,22 @@ def _parse(path: Path) -> object:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"It is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
     try:
-        return parser(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text) if form == "TOML" else json.loads(text, object_pairs_hook=_table)
     except UnicodeDecodeError:
         raise UsageError("It is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"It is not valid {path.suffix[1:].upper()}: {error}.") from None
+        raise UsageError(f"It is not valid {form}: {error}.") from None
+
+
+def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object. Left to itself, `json` keeps the last of two equal keys in silence."""
+    table = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"{key!r} is given twice")
+        table[key] = value
+    return table
 
 
 def _check_keys(kind: str, names: Collection[str], known: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from msgspec import Meta, Struct
 
 # Memory and time grow with the square of the number of units.
@@ -22,7 +23,7 @@ class Unit(Struct, frozen=True):
 
     health: Positive
     damage: NonNegative
-    cooldown: Positive
+    cooldown: Annotated[float, Meta(ge=0.05, le=10_000)]
     range: Positive
     sight: Positive
     speed: NonNegative
@@ -63,6 +64,11 @@ class Map(Struct, frozen=True):
     walls_kill: bool = True
     see_enemy_actions: bool = True
     win_bonus: NonNegative = 1.0
+
+    @property
+    def is_ally(self) -> np.ndarray:
+        """A column with one row a unit: allies first, then enemies."""
+        return np.arange(len(self.allies) + len(self.enemies))[:, None] < len(self.allies)
 
     @property
     def kinds(self) -> dict[str, Unit]:

@@ -2,11 +2,15 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 
+from polymode.envs.smax.arrays import games_first
 from polymode.envs.smax.maps import Map
-from polymode.envs.smax.state import FIRST_ATTACK, Figures, State, heading
+from polymode.envs.smax.state import FIRST_ATTACK, Figures, State, figures_of, heading
 from polymode.types import Entities, Observation, Spec
+
+# Where a unit's position stands in its row.
+_X, _Y = 1, 2
 
 
 def spec_of(battle: Map) -> Spec:
@@ -24,50 +28,71 @@ def spec_of(battle: Map) -> Spec:
     )
 
 
-def observe(battle: Map, figures: Figures, state: State) -> Observation:
+def observe(battle: Map, state: State) -> Observation:
+    def with_games_last() -> tuple[Array, ...]:
+        figures = figures_of(battle, state.kinds)
+        return *_agent_views(battle, figures, state), _world_state(battle, figures, state)
+
+    return Observation(*games_first(with_games_last))
+
+
+def _agent_views(
+    battle: Map, figures: Figures, state: State
+) -> tuple[Float[Array, "agent feature env"], Bool[Array, "agent action env"]]:
+    """Each ally's observation and legal actions."""
     x, y, health, cooldown = state.units
-    allies, (units, games) = len(battle.allies), x.shape
-    is_ally = np.arange(units)[:, None] < allies
+    allies, games = len(battle.allies), x.shape[-1]
     alive = health > 0
-    fitness = health / figures.full_health
-    reloading = jnp.clip(cooldown / figures.cooldown, 0, 1)
-    actions = state.last_actions
-    highest = FIRST_ATTACK - 1 + np.where(is_ally, units - allies, allies)
-    orders = [*heading(actions), jnp.where(actions >= FIRST_ATTACK, actions / highest, 0.0)]
-    if not battle.see_enemy_actions:
-        orders = [jnp.where(is_ally, order, 0.0) for order in orders]
-    code = [figures.kind == kind for kind in range(len(battle.kinds))]
-
-    def table(*columns: Array) -> Array:
-        """[unit, feature, env]"""
-        rows = jnp.stack([jnp.broadcast_to(c, x.shape).astype(jnp.float32) for c in (*columns, *code)], 1)
-        return jnp.where(alive[:, None], rows, 0.0)
-
-    before = np.arange(units - 1)[None] < np.arange(allies)[:, None]
-
-    def others(rows: Array) -> Array:
-        mask = before.reshape(before.shape + (1,) * (rows.ndim - 1))
-        return jnp.where(mask, rows[:-1], rows[1:])
-
-    to_x, to_y = others(x) - x[:allies, None], others(y) - y[:allies, None]
-    gap = jnp.sqrt(jnp.where(others(alive) & alive[:allies, None], to_x**2 + to_y**2, jnp.inf))
+    to_x, to_y = _others(x, allies) - x[:allies, None], _others(y, allies) - y[:allies, None]
+    both_alive = _others(alive, allies) & alive[:allies, None]
+    gap = jnp.sqrt(jnp.where(both_alive, to_x**2 + to_y**2, jnp.inf))
     sight = figures.sight[:allies, None]
-    rows = others(table(fitness, x, y, *orders, reloading))
-    feature = np.arange(rows.shape[2])[:, None]
-    rows = jnp.where(feature == 1, (to_x / sight)[:, :, None], rows)
-    rows = jnp.where(feature == 2, (to_y / sight)[:, :, None], rows)
-    rows = jnp.where((gap < sight)[:, :, None], rows, 0.0)
-    own = table(fitness, x / battle.width, y / battle.height, reloading)[:allies]
-    obs = jnp.concatenate([rows.reshape(allies, -1, games), own], 1)
+    reloading = jnp.clip(cooldown / figures.cooldown, 0, 1)
+
+    rows = _rows(battle, figures, state, x, y, *_last_orders(battle, state), reloading)
+    feature = np.arange(rows.shape[1])[:, None]
+    seen = _others(rows, allies)
+    seen = jnp.where(feature == _X, (to_x / sight)[:, :, None], seen)
+    seen = jnp.where(feature == _Y, (to_y / sight)[:, :, None], seen)
+    seen = jnp.where((gap < sight)[:, :, None], seen, 0.0)
+    own = _rows(battle, figures, state, x / battle.width, y / battle.height, reloading)[:allies]
+    obs = jnp.concatenate([seen.reshape(allies, -1, games), own], axis=1)
 
     moves = jnp.broadcast_to(alive[:allies, None], (allies, FIRST_ATTACK, games))
-    legal = jnp.concatenate([moves, gap[:, allies - 1 :] < figures.range[:allies, None]], 1)
-    world = jnp.concatenate(
-        [
-            table(fitness, x, y, cooldown).reshape(-1, games),
-            jnp.broadcast_to(~is_ally, x.shape),
-            jnp.broadcast_to(figures.kind, x.shape),
-        ],
-        dtype=jnp.float32,
-    )
-    return Observation(jnp.moveaxis(obs, -1, 0), jnp.moveaxis(legal, -1, 0), world.T)
+    attacks = gap[:, allies - 1 :] < figures.range[:allies, None]
+    return obs, jnp.concatenate([moves, attacks], axis=1)
+
+
+def _world_state(battle: Map, figures: Figures, state: State) -> Float[Array, "state env"]:
+    x, y, _, cooldown = state.units
+    rows = _rows(battle, figures, state, x, y, cooldown).reshape(-1, x.shape[-1])
+    teams, kinds = (jnp.broadcast_to(part, x.shape) for part in (~battle.is_ally, figures.kind))
+    return jnp.concatenate([rows, teams, kinds], dtype=jnp.float32)
+
+
+def _rows(
+    battle: Map, figures: Figures, state: State, *middle: Array
+) -> Float[Array, "unit feature env"]:
+    """Each unit's share of health, the `middle` features and its kind; zeros for the dead."""
+    health = state.units.health
+    code = [figures.kind == kind for kind in range(len(battle.kinds))]
+    features = [health / figures.full_health, *middle, *code]
+    rows = jnp.stack([jnp.broadcast_to(f, health.shape) for f in features], 1, dtype=jnp.float32)
+    return jnp.where(health[:, None] > 0, rows, 0.0)
+
+
+def _last_orders(battle: Map, state: State) -> list[Array]:
+    """The direction last walked in, and the last attack action as a share of the highest one."""
+    actions = state.last_actions
+    highest = FIRST_ATTACK - 1 + np.where(battle.is_ally, len(battle.enemies), len(battle.allies))
+    orders = [*heading(actions), jnp.where(actions >= FIRST_ATTACK, actions / highest, 0.0)]
+    if battle.see_enemy_actions:
+        return orders
+    return [jnp.where(battle.is_ally, order, 0.0) for order in orders]
+
+
+def _others(per_unit: Array, allies: int) -> Array:
+    """`[unit, ...]` as `[ally, unit - 1, ...]`: for each ally, every unit but itself."""
+    earlier = np.arange(len(per_unit) - 1) < np.arange(allies)[:, None]
+    earlier = earlier.reshape(earlier.shape + (1,) * (per_unit.ndim - 1))
+    return jnp.where(earlier, per_unit[:-1], per_unit[1:])

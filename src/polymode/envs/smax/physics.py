@@ -17,8 +17,7 @@ _FAR = 1e9
 def targets_of(battle: Map, actions: Int[Array, "unit env"]) -> Int[Array, "unit env"]:
     """The unit that each action attacks, or NOBODY. Enemies number the allies backwards."""
     allies, slot = len(battle.allies), actions - FIRST_ATTACK
-    is_ally = np.arange(len(actions))[:, None] < allies
-    return jnp.where(slot < 0, NOBODY, jnp.where(is_ally, allies + slot, allies - 1 - slot))
+    return jnp.where(slot < 0, NOBODY, jnp.where(battle.is_ally, allies + slot, allies - 1 - slot))
 
 
 def play_ticks(
@@ -26,12 +25,14 @@ def play_ticks(
 ) -> tuple[Units, Bool[Array, "unit env"]]:
     """Carry out one step's actions, and say who fired. `luck`, in (0, 1), varies the cooldowns."""
     seconds = battle.step_seconds / TICKS
-    is_ally = np.arange(len(actions))[:, None] < len(battle.allies)
     targets = targets_of(battle, actions)
     stride = figures.speed * seconds
     east, north = (direction * stride for direction in heading(actions))
     # One draw a step is enough: no standard weapon can fire twice within it.
     reload = figures.cooldown + (3 * luck - 1) * seconds
+    if battle.single_shots:
+        # Here a tick's delay could cost a whole step.
+        reload = jnp.where(battle.is_ally, figures.cooldown, reload)
 
     def tick(number: Array, units: Units) -> Units:
         alive = units.health > 0
@@ -40,11 +41,11 @@ def play_ticks(
         gap = jnp.sqrt(to_x**2 + to_y**2)
         fires = alive & (gap < figures.range) & (units.cooldown <= 0)
         if battle.single_shots:
-            fires &= (number == 0) | ~is_ally
+            fires &= (number == 0) | ~battle.is_ally
 
         step_x, step_y = east, north
         if battle.enemy_script == "retaliate":
-            chases = ~is_ally & (gap >= figures.range) & (gap < _FAR / 2)
+            chases = ~battle.is_ally & (gap >= figures.range) & (gap < _FAR / 2)
             step_x = jnp.where(chases, to_x / gap * stride, step_x)
             step_y = jnp.where(chases, to_y / gap * stride, step_y)
         x = jnp.where(alive, jnp.clip(units.x + step_x, 0, battle.width), units.x)

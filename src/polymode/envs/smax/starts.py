@@ -35,11 +35,11 @@ def draw_positions(battle: Map, key: PRNGKeyArray, games: int) -> tuple[PerUnit,
 
 
 def _mirrored_or_surrounded(battle: Map, key: PRNGKeyArray, games: int) -> tuple[PerUnit, PerUnit]:
-    allies, units = len(battle.allies), len(battle.allies) + len(battle.enemies)
-    is_ally = np.arange(units)[:, None] < allies
+    is_ally, units = battle.is_ally, len(battle.is_ally)
     first, second = uniform_pair(key, units + max(units, 5), games)
     across, up, corner_luck = first[:units], second[:units], first[units : 2 * units]
     mirrored, depths = second[units] < 0.5, second[units + 1 : units + 5]
+    # Read only where the start is not mirrored: half of those.
     allies_inside = second[units] < 0.75
 
     # Mirrored: allies anywhere in the left half, and each enemy opposite its twin.

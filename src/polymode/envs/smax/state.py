@@ -1,4 +1,4 @@
-"""The state of a batch of battles. Units are allies first, then enemies; games are the last axis."""
+"""A batch of battles. Units are allies first, then enemies; games are the last axis."""
 
 from typing import NamedTuple
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from polymode.errors import PolymodeError, RunError, UsageError
 
 if TYPE_CHECKING:
+    from polymode.analysis.games import analyze
+    from polymode.analysis.learned import learned_values
     from polymode.envs.registry import make
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
@@ -18,7 +20,9 @@ __all__ = [
     "Run",
     "RunError",
     "UsageError",
+    "analyze",
     "evaluate",
+    "learned_values",
     "load",
     "make",
     "resume",
@@ -29,7 +33,9 @@ __all__ = [
 _HOMES = {
     "Policy": "training.policy",
     "Run": "training.runs",
+    "analyze": "analysis.games",
     "evaluate": "training.evaluation",
+    "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",
     "resume": "training.runs",

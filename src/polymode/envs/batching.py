@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from polymode.envs.base import Environment
 from polymode.errors import UsageError
+from polymode.randomness import new_key
 from polymode.types import Observation, Outcome
 
 
@@ -29,7 +30,7 @@ class Batch:
 
     def reset(self, key: PRNGKeyArray | int) -> tuple[BatchState, Observation]:
         """Start every game, from a JAX key or an integer seed."""
-        return self._reset(jax.random.key(key) if isinstance(key, int) else key)
+        return self._reset(new_key(key) if isinstance(key, int) else key)
 
     def step(
         self, state: BatchState, actions: ArrayLike

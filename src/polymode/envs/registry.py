@@ -15,6 +15,7 @@ from polymode.envs.matrix.files import read_payoff
 from polymode.envs.matrix.games import Permutation, TableGame
 from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.matrix.two_step import TwoStep
+from polymode.envs.smax import Smax, read_map
 from polymode.errors import UsageError, unknown, whole_number
 
 # The family of an environment that was passed as an object, and so cannot be built from a name.
@@ -74,6 +75,9 @@ FAMILIES = {
         "the full card game, for 2 to 5 players",
         lambda data: Hanabi(data["players"]),
         _read_players,
+    ),
+    "smax": Family(
+        "smax:MAP", "StarCraft-like battles: 3m, 2s3z, 2m_vs_1z... or a file", Smax, read_map
     ),
 }
 

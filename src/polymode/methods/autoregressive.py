@@ -20,7 +20,8 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         super().__init__(task, settings, sharing="id")
 
     def new_actor(self, key: PRNGKeyArray) -> StochasticActor:
-        return AutoRegressiveActor(self.task, self.design, self.settings.order == "random", key)
+        random_order = self.settings.order == "random"
+        return AutoRegressiveActor(self.task, self.actor_design, random_order, key)
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array

@@ -7,7 +7,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from polymode.methods.settings import Settings
 from polymode.nets.actor import Actor
-from polymode.types import Task, Trajectory, View
+from polymode.nets.torso import Design
+from polymode.types import Sharing, Task, Trajectory, View
 
 State = TypeVar("State")
 Options = TypeVar("Options", bound=Settings)
@@ -26,6 +27,10 @@ class Method(ABC, Generic[Options, State]):
     def __init__(self, task: Task, settings: Options) -> None:
         self.task = task
         self.settings = settings
+
+    def design(self, sharing: Sharing, attention: bool = False) -> Design:
+        settings = self.settings
+        return Design(settings.width, settings.depth, sharing, settings.recurrent, attention)
 
     @abstractmethod
     def new_actor(self, key: PRNGKeyArray) -> Actor: ...

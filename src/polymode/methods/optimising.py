@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from polymode.methods.settings import OnPolicySettings, Settings
@@ -24,7 +25,7 @@ class Trained(NamedTuple, Generic[Model]):
 
 
 def trainable(model: Model) -> Trained[Model]:
-    return Trained(model, _ADAM.init(model))
+    return Trained(model, _ADAM.init(ravel_pytree(model)[0]))
 
 
 def descend(
@@ -35,11 +36,12 @@ def descend(
 ) -> tuple[Trained[Model], Any]:
     """One clipped Adam step on `loss(model) -> (value, details)`; returns the details too."""
     gradients, details = jax.grad(loss, has_aux=True)(trained.model)
-    gradients, _ = optax.clip_by_global_norm(settings.max_grad_norm).update(gradients, ())
-    steps, adam = _ADAM.update(gradients, trained.adam)
+    # As one vector, the optimiser is a few kernels to compile and run, not a few for each tensor.
+    (weights, rebuild), flat = ravel_pytree(trained.model), ravel_pytree(gradients)[0]
+    flat, _ = optax.clip_by_global_norm(settings.max_grad_norm).update(flat, ())
+    step, adam = _ADAM.update(flat, trained.adam)
     rate = settings.lr * linear(1.0, settings.lr_final_share, progress)
-    model = jax.tree.map(lambda weight, step: weight - rate * step, trained.model, steps)
-    return Trained(model, adam), details
+    return Trained(rebuild(weights - rate * step), adam), details
 
 
 def linear(start: float, end: float, progress: Array) -> Array:

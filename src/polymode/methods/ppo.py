@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from polymode.errors import UsageError
 from polymode.methods.base import Method, Metrics
 from polymode.methods.moments import ValueScale, masked_mean, standardise
 from polymode.methods.optimising import Trained, descend, linear, over_minibatches, trainable
@@ -13,7 +14,6 @@ from polymode.methods.returns import lambda_returns
 from polymode.methods.settings import PPOSettings
 from polymode.nets.critics import Critic
 from polymode.nets.policies import Choice, IndependentActor, StochasticActor
-from polymode.nets.torso import Design
 from polymode.types import Sharing, Task, Trajectory, View
 
 Options = TypeVar("Options", bound=PPOSettings)
@@ -44,11 +44,17 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         self, task: Task, settings: Options, sharing: Sharing, central_critic: bool = True
     ) -> None:
         super().__init__(task, settings)
-        self.design = Design(settings.width, settings.depth, sharing, settings.recurrent)
+        attention = settings.encoder == "attention"
+        if attention and (task.spec.entities is None or task.spec.turn_based):
+            raise UsageError(
+                "encoder=attention needs a simultaneous-move environment that describes its "
+                "observation as entities, as smax:MAP does."
+            )
+        self.actor_design = self.design(sharing, attention)
         self.central_critic = central_critic
 
     def new_actor(self, key: PRNGKeyArray) -> StochasticActor:
-        return IndependentActor(self.task, self.design, key)
+        return IndependentActor(self.task, self.actor_design, key)
 
     def init(self, key: PRNGKeyArray, example: View) -> PPOState:
         actor_key, critic_key = jax.random.split(key)

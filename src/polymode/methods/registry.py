@@ -9,7 +9,14 @@ from polymode.errors import unknown
 from polymode.methods import settings
 from polymode.methods.autoregressive import AutoRegressivePPO
 from polymode.methods.base import Method
+from polymode.methods.cds import CDS
+from polymode.methods.happo import HAPPO
+from polymode.methods.maddpg import MADDPG
 from polymode.methods.ppo import PPO
+from polymode.methods.pqn import PQN
+from polymode.methods.q_learning import QLearning
+from polymode.methods.sad import SAD
+from polymode.nets.mixers import MixerName
 from polymode.types import Task
 
 
@@ -25,6 +32,13 @@ class MethodEntry:
 
 def _ippo(task: Task, options: settings.IPPOSettings) -> Method:
     return PPO(task, options, options.sharing, central_critic=False)
+
+
+_REPLAY = "value", "replay"
+
+
+def _q_learner(name: MixerName, summary: str, options: type[settings.QSettings]) -> MethodEntry:
+    return MethodEntry(name, summary, options, partial(QLearning, mixer=name), _REPLAY)
 
 
 _ENTRIES = (
@@ -58,6 +72,29 @@ _ENTRIES = (
     ),
     MethodEntry(
         "ippo", "PPO with a critic on each agent's own view", settings.IPPOSettings, _ippo, ("pg",)
+    ),
+    MethodEntry(
+        "happo", "PPO, separate actors updated in turn", settings.PPOSettings, HAPPO, ("pg",)
+    ),
+    _q_learner("iql", "independent Q-learning", settings.QSettings),
+    _q_learner("vdn", "Q-learning, the team's value is a sum", settings.QSettings),
+    _q_learner("qmix", "Q-learning with a monotonic mixer", settings.MixerSettings),
+    _q_learner("qplex", "Q-learning with a duplex dueling mixer", settings.MixerSettings),
+    MethodEntry(
+        "pqn", "VDN on fresh rollouts, with no replay", settings.PQNSettings, PQN, ("value",)
+    ),
+    MethodEntry(
+        "cds", "Q-learning that rewards agents for differing", settings.CDSSettings, CDS, _REPLAY
+    ),
+    MethodEntry(
+        "sad", "VDN in which teammates see the greedy action", settings.SADSettings, SAD, _REPLAY
+    ),
+    MethodEntry(
+        "maddpg",
+        "deterministic actors, a critic on the joint action",
+        settings.MADDPGSettings,
+        MADDPG,
+        _REPLAY,
     ),
 )
 METHODS = {entry.name: entry for entry in _ENTRIES}

@@ -20,8 +20,7 @@ def lambda_returns(
 
     def back(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
         reward, value, ended, cut = step
-        ahead = jnp.where(cut, value, (1 - trace) * value + trace * later)
-        target = reward + gamma * jnp.where(ended, 0, ahead)
+        target = _back_up(reward, value, ended, cut, later, gamma, trace)
         return target, target
 
     steps = rewards, next_values, terminated, truncated
@@ -29,11 +28,26 @@ def lambda_returns(
 
 
 def n_step_returns(
-    rewards: Steps, next_values: Steps, terminated: Flags, truncated: Flags, gamma: float, n: int
+    rewards: Steps,
+    next_values: Steps,
+    terminated: Flags,
+    truncated: Flags,
+    gamma: float,
+    n: int,
+    trace: float = 1.0,
 ) -> Steps:
-    """Up to `n` rewards and then a value; fewer where an episode or the sequence ends."""
-    ahead = next_values
-    for _ in range(min(n, len(rewards))):
-        targets = rewards + gamma * jnp.where(terminated, 0, ahead)
-        ahead = jnp.where(truncated, next_values, jnp.concatenate([targets[1:], next_values[-1:]]))
+    """TD(λ) targets that look at most `n` steps ahead. With `trace` 1, plain n-step targets."""
+    if n >= len(rewards):
+        return lambda_returns(rewards, next_values, terminated, truncated, gamma, trace)
+    targets = _back_up(rewards, next_values, terminated, truncated, next_values, gamma, trace)
+    for _ in range(n - 1):
+        later = jnp.concatenate([targets[1:], next_values[-1:]])
+        targets = _back_up(rewards, next_values, terminated, truncated, later, gamma, trace)
     return targets
+
+
+def _back_up(
+    reward: Array, value: Array, ended: Array, cut: Array, later: Array, gamma: float, trace: float
+) -> Array:
+    ahead = jnp.where(cut, value, (1 - trace) * value + trace * later)
+    return reward + gamma * jnp.where(ended, 0, ahead)

@@ -72,6 +72,9 @@ class OnPolicySettings(Settings, frozen=True, kw_only=True):
 
 
 class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
+    encoder: Annotated[
+        Literal["flat", "attention"], _about("read the observation whole, or entity by entity")
+    ] = "flat"
     critic_width: Annotated[int, _about("units in a layer of the critic", ge=2, le=2**14)] = 64
     critic_depth: Annotated[int, _about("hidden layers of the critic", ge=1, le=32)] = 2
     gae_lambda: Annotated[float, _about("GAE's λ", **SHARE)] = 0.9
@@ -97,3 +100,98 @@ class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
     joint_entropy_final_share: Annotated[
         float, _about("share of α left at the end, reached geometrically", gt=0, le=1)
     ] = 0.1
+
+
+ValueScaleOption = Annotated[
+    float, _about("the unit of action values; 0 takes it from the first rewards", **WEIGHT)
+]
+EpsilonStart = Annotated[float, _about("chance of a random action at the start", **SHARE)]
+EpsilonEnd = Annotated[float, _about("chance of a random action at the end", **SHARE)]
+EpsilonDecay = Annotated[float, _about("share of the run over which ε falls", gt=0, le=1)]
+TraceOption = Annotated[float, _about("λ of the targets", **SHARE)]
+
+
+class PQNSettings(OnPolicySettings, frozen=True, kw_only=True):
+    sharing: SharingOption = "id"
+    value_scale: ValueScaleOption = 0.0
+    td_lambda: TraceOption = 0.7
+    epsilon_start: EpsilonStart = 1.0
+    epsilon_end: EpsilonEnd = 0.01
+    epsilon_decay: EpsilonDecay = 0.3
+
+
+class ReplaySettings(Settings, frozen=True, kw_only=True):
+    value_scale: ValueScaleOption = 0.0
+    buffer_steps: Annotated[int, _about("steps that replay keeps", ge=1, le=10**13)] = 100_000
+    buffer_float16: Annotated[bool, _about("keep real observations in half precision")] = False
+    batch_size: Annotated[int, _about("sequences in a gradient step", ge=1, le=2**20)] = 32
+    updates: Annotated[int, _about("gradient steps after each rollout", ge=1, le=2**20)] = 8
+    target_rate: Annotated[
+        float, _about("how far target networks move each gradient step", gt=0, le=1)
+    ] = 0.05
+    n_step: Annotated[int, _about("steps that a target looks ahead", **COUNT)] = 1
+    td_lambda: Annotated[float, _about("λ within those steps; 1 is plain n-step", **SHARE)] = 1.0
+    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.0
+    priority_correction: Annotated[float, _about("exponent of importance weights", **SHARE)] = 0.4
+
+
+class AnnealedReplaySettings(ReplaySettings, frozen=True, kw_only=True):
+    epsilon_start: EpsilonStart = 1.0
+    epsilon_end: EpsilonEnd = 0.01
+    epsilon_decay: EpsilonDecay = 0.3
+
+
+DoubleQOption = Annotated[bool, _about("the online network picks the target's action")]
+MixerWidth = Annotated[int, _about("units in the mixer's networks", ge=2, le=2**12)]
+
+
+class QSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
+    sharing: SharingOption = "id"
+    double_q: DoubleQOption = True
+    dueling: Annotated[bool, _about("separate heads for value and advantage")] = False
+
+
+class MixerSettings(QSettings, frozen=True, kw_only=True):
+    mixer_width: MixerWidth = 32
+
+
+class CDSSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
+    double_q: DoubleQOption = True
+    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.6
+    mixer: Annotated[Literal["qmix", "qplex"], _about("how agents' values combine")] = "qmix"
+    mixer_width: MixerWidth = 32
+    intrinsic: Annotated[float, _about("weight of the diversity reward", **WEIGHT)] = 0.05
+    intrinsic_final_share: Annotated[float, _about("share of it left at the end", **SHARE)] = 1.0
+    beta1: Annotated[float, _about("weight of what an identity predicts", **WEIGHT)] = 0.5
+    beta2: Annotated[float, _about("weight of acting unlike the others", **WEIGHT)] = 1.0
+    l1: Annotated[float, _about("penalty on each agent's own head", **WEIGHT)] = 0.1
+
+    @property
+    def watches_off_turn(self) -> bool:
+        return True
+
+
+class SADSettings(ReplaySettings, frozen=True, kw_only=True):
+    network: Annotated[Literal["mlp", "gru"], _about("without or with memory")] = "gru"
+    gamma: Annotated[float, _about("discount", **SHARE)] = 0.999
+    n_step: Annotated[int, _about("steps that a target looks ahead", **COUNT)] = 3
+    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.6
+    sharing: SharingOption = "id"
+    double_q: DoubleQOption = True
+    ladder_top: Annotated[float, _about("ε of the most random game", **SHARE)] = 0.4
+    ladder_spread: Annotated[
+        float, _about("the least random game has ε = top ** (1 + spread)", ge=0, le=100)
+    ] = 7.0
+    auxiliary: Annotated[
+        float, _about("weight of predicting what an agent cannot see of itself", **WEIGHT)
+    ] = 0.25
+
+    @property
+    def watches_off_turn(self) -> bool:
+        return True
+
+
+class MADDPGSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
+    sharing: SharingOption = "separate"
+    critic_width: Annotated[int, _about("units in a layer of the critic", ge=2, le=2**14)] = 64
+    logit_penalty: Annotated[float, _about("keeps the actors' logits small", **WEIGHT)] = 1e-3

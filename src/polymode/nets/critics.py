@@ -1,11 +1,19 @@
-"""Value networks for policy gradient."""
+"""Value networks for the actor-critic methods."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from polymode.nets.inputs import central_inputs, central_size, identities, seat_inputs, seat_size
-from polymode.nets.layers import MLP
+from polymode.nets.inputs import (
+    central_inputs,
+    central_size,
+    flatten_seats,
+    identities,
+    seat_inputs,
+    seat_size,
+)
+from polymode.nets.layers import MLP, Dense, activate
 from polymode.types import Task, View
 
 
@@ -28,3 +36,36 @@ class Critic(eqx.Module):
             return self.network(central_inputs(self.task, view))
         own = jnp.concatenate([seat_inputs(self.task, view), identities(self.task, view)], -1)
         return self.network(own)[..., 0]
+
+
+class JointActionCritic(eqx.Module):
+    """The value of a joint action, from every seat's observation."""
+
+    from_observations: Dense
+    # One copy a seat, so that swapping one seat's action does not need the others' again.
+    from_actions: Dense
+    rest: MLP
+    task: Task = eqx.field(static=True)
+
+    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+        self.task = task
+        keys, actions = jax.random.split(key, 3), task.spec.actions
+        self.from_observations = Dense(task.seats * seat_size(task), width, keys[0])
+        self.from_actions = Dense(actions, width, keys[1], task.seats)
+        self.rest = MLP(width, 1, width, 1, keys[2], gain=0.1)
+
+    def situation(self, view: View) -> Float[Array, "*batch width"]:
+        return self.from_observations(flatten_seats(seat_inputs(self.task, view)))
+
+    def __call__(
+        self, situation: Array, actions: Float[Array, "*batch seat action"]
+    ) -> Float[Array, "*batch 1"]:
+        return self.rest(activate(situation + self.from_actions(actions).sum(-2)))
+
+    def each_deviating(
+        self, situation: Array, taken: Array, proposed: Array
+    ) -> Float[Array, "*batch seat"]:
+        """For each seat, the value if it alone played its proposed action."""
+        effects = self.from_actions(taken)
+        others = (situation + effects.sum(-2))[..., None, :] - effects
+        return self.rest(activate(others + self.from_actions(proposed)))[..., 0]

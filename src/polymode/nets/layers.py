@@ -11,14 +11,36 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 Agents = Int[Array, "*batch seat"] | None
 
 
-def normalise(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-    """Layer normalisation without a gain or bias; the next layer supplies those."""
-    centred = x - x.mean(-1, keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+def _normalise(rows: Array) -> tuple[Array, Array]:
+    centred = rows - rows.mean(-1, keepdims=True)
+    gain = jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + 1e-5)
+    return centred * gain, gain
+
+
+@jax.custom_vjp
+def _activate_rows(rows: Array) -> Array:
+    return jnp.maximum(_normalise(rows)[0], 0)
+
+
+def _activate_forward(rows: Array) -> tuple[Array, tuple[Array, Array]]:
+    normal, gain = _normalise(rows)
+    return jnp.maximum(normal, 0), (normal, gain)
+
+
+def _activate_backward(saved: tuple[Array, Array], upstream: Array) -> tuple[Array]:
+    # The closed form makes fewer passes over memory than automatic differentiation does.
+    normal, gain = saved
+    passed = jnp.where(normal > 0, upstream, 0)
+    along = (passed * normal).mean(-1, keepdims=True)
+    return (gain * (passed - passed.mean(-1, keepdims=True) - normal * along),)
+
+
+_activate_rows.defvjp(_activate_forward, _activate_backward)
 
 
 def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-    return jax.nn.relu(normalise(x))
+    """Layer normalisation without a gain or bias, then ReLU."""
+    return _activate_rows(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
 
 def _matmul(x: Array, weight: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Stochastic team policies: independent across agents, or auto-regressive."""
+"""Team policies: independent across agents, or auto-regressive."""
 
 from abc import abstractmethod
 from typing import NamedTuple
@@ -9,14 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.nets.actor import Actor
+from polymode.nets.decoders import Decoder, Head
 from polymode.nets.distributions import Categorical
-from polymode.nets.inputs import flatten_seats, one_hot_actions
-from polymode.nets.layers import MLP, Dense, activate
-from polymode.nets.torso import Design, Encoding, Torso
+from polymode.nets.inputs import one_hot_actions
+from polymode.nets.torso import Design, Torso
 from polymode.types import Task, View
-
-# Small first logits, so that a new policy is close to uniform.
-OUTPUT_GAIN = 0.01
 
 
 class Choice(NamedTuple):
@@ -63,53 +60,43 @@ class IndependentActor(StochasticActor):
     """Every agent draws its action on its own."""
 
     torso: Torso
-    head: Dense
+    head: Head
 
     def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
         torso_key, head_key = jax.random.split(key)
         self.torso = Torso(task, design, torso_key)
-        copies = design.copies(task)
-        self.head = Dense(design.width, task.spec.actions, head_key, copies, OUTPUT_GAIN)
+        self.head = Head(task, design, head_key)
 
-    def _distribution(self, encoding: Encoding, view: View) -> Categorical:
-        return Categorical.from_logits(self.head(encoding.hidden, view.agent), view.legal)
+    def logits(self, views: View, memory: Array) -> Float[Array, "time env seat action"]:
+        return self.head(self.torso.unroll(views, memory)[0], views.agent)
 
     def sample(
         self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
     ) -> tuple[Array, Array, Choice]:
         encoding, memory = self.torso.step(view, memory)
-        distribution = self._distribution(encoding, view)
+        distribution = Categorical.from_logits(self.head(encoding, view.agent), view.legal)
         actions = distribution.choose(key, greedy)
         return actions, memory, Choice(distribution.log_prob(actions), _fixed_places(view))
 
     def distributions(
         self, views: View, memory: Array, actions: Array, places: Array
     ) -> Categorical:
-        return self._distribution(self.torso.unroll(views, memory)[0], views)
+        return Categorical.from_logits(self.logits(views, memory), views.legal)
 
 
-class Decoder(eqx.Module):
-    """An agent's logits from its encoding and the actions chosen before its own."""
+class DeterministicActor(Actor):
+    """Samples only to explore. Once trained, it always plays its highest logit."""
 
-    own: Dense
-    told: Dense
-    head: MLP
+    network: IndependentActor
 
-    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
-        own_key, told_key, head_key = jax.random.split(key, 3)
-        width, actions = design.width, task.spec.actions
-        self.own = Dense(width, width, own_key)
-        # Scaled for one-hot rows: a single teammate's action is a signal as strong as the rest.
-        size = (task.seats + 1) * actions
-        self.told = Dense(size, width, told_key, gain=(size / task.seats) ** 0.5 / 2)
-        self.head = MLP(width, actions, width, 1, head_key, gain=OUTPUT_GAIN)
+    @property
+    def memory_size(self) -> int:
+        return self.network.memory_size
 
-    def __call__(
-        self, encoding: Encoding, told: Float[Array, "*batch seat other action"]
-    ) -> Float[Array, "*batch seat action"]:
-        # The counts say what was chosen whoever chose it, which carries over between agents.
-        heard = jnp.concatenate([flatten_seats(told), told.sum(-2)], -1)
-        return self.head(activate(self.own(encoding.hidden) + self.told(heard)))
+    def play(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
+    ) -> tuple[Array, Array]:
+        return self.network.play(view, memory, key, greedy=True)
 
 
 class AutoRegressiveActor(StochasticActor):

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from polymode.nets.attention import EntityEncoder, Scene
 from polymode.nets.inputs import identities, seat_inputs, seat_size
 from polymode.nets.layers import GRU, Stack
 from polymode.types import Sharing, Task, View
@@ -21,6 +22,7 @@ class Design:
     depth: int
     sharing: Sharing
     recurrent: bool
+    attention: bool = False
 
     def copies(self, task: Task) -> int:
         return task.spec.agents if self.sharing == "separate" else 1
@@ -28,9 +30,11 @@ class Design:
 
 class Encoding(NamedTuple):
     hidden: Float[Array, "*batch seat width"]
+    scene: Scene | None
 
 
 class Torso(eqx.Module):
+    entities: EntityEncoder | None
     encoder: Stack
     gru: GRU | None
     task: Task = eqx.field(static=True)
@@ -38,9 +42,11 @@ class Torso(eqx.Module):
 
     def __init__(self, task: Task, design: Design, key: PRNGKeyArray, extra_size: int = 0) -> None:
         self.task, self.design = task, design
-        encoder_key, gru_key = jax.random.split(key)
+        encoder_key, gru_key, entity_key = jax.random.split(key, 3)
         copies = design.copies(task)
-        size = seat_size(task) + extra_size + (task.spec.agents if design.sharing == "id" else 0)
+        self.entities = EntityEncoder(task.spec, entity_key, copies) if design.attention else None
+        size = seat_size(task) if self.entities is None else self.entities.size + task.derived_size
+        size += extra_size + (task.spec.agents if design.sharing == "id" else 0)
         self.encoder = Stack(size, design.width, design.depth, encoder_key, copies)
         self.gru = GRU(design.width, gru_key, copies) if design.recurrent else None
 
@@ -52,17 +58,21 @@ class Torso(eqx.Module):
         self, views: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
     ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
         """Encode views of shape `[time, env, ...]`, and return the memory after the last."""
-        parts = [seat_inputs(self.task, views)]
+        parts, scene = [seat_inputs(self.task, views)], None
+        if self.entities is not None:
+            obs, derived = jnp.split(parts[0], [self.task.spec.obs_size], -1)
+            summary, scene = self.entities(obs, views.agent)
+            parts = [summary, derived]
         if self.design.sharing == "id":
             parts.append(identities(self.task, views))
         if extra is not None:
             parts.append(extra)
         hidden = self.encoder(jnp.concatenate(parts, -1), views.agent)
         if self.gru is None:
-            return Encoding(hidden), memory
+            return Encoding(hidden, scene), memory
         remembered = self.gru(hidden, memory, views.first)
         # The skip connection lets a recurrent network start learning as fast as a plain one.
-        return Encoding(hidden + remembered), remembered[-1]
+        return Encoding(hidden + remembered, scene), remembered[-1]
 
     def step(
         self, view: View, memory: Float[Array, "env seat memory"], extra: Array | None = None

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from polymode.analysis.learned import LearnedValues
 from polymode.training.runs import Run
 
 _NOT_BEHAVIOUR = {"env", "method", "steps", "episodes", "seed", "greedy", "return", "win_rate"}
@@ -38,4 +41,16 @@ def describe_runs(runs: Run | list[Run]) -> str:
         f"after {result['steps']:,} steps in {result['seconds']:.0f} s"
         for run in (runs if isinstance(runs, list) else [runs])
         if (result := run.result)
+    )
+
+
+def describe_learned(learned: LearnedValues) -> str:
+    labels = learned.table.actions
+    greedy = ", ".join(labels[agent][action] for agent, action in enumerate(learned.greedy_action))
+    table = np.array2string(learned.q_tot, precision=4, threshold=256, prefix="  ")
+    return (
+        f"What {learned.method} learned\n"
+        f"  Its Q_tot has a summed squared error of {learned.sse:.4g}.\n"
+        f"  Acting greedily, it plays ({greedy}) and earns {learned.greedy_return:.6g}.\n"
+        f"  {table}"
     )

@@ -14,6 +14,7 @@ from polymode.envs.registry import Definition, build, open_environment
 from polymode.errors import UsageError, whole_number
 from polymode.methods.registry import find_method
 from polymode.methods.settings import Settings
+from polymode.randomness import MAX_SEED
 from polymode.training.options import make_settings, plain_keys
 from polymode.training.presets import defaults
 from polymode.types import Spec
@@ -21,7 +22,6 @@ from polymode.types import Spec
 # The run format. Raise it, with a migration, whenever an older folder would not open as it is.
 FORMAT = 1
 MAX_STEPS = 10**11
-MAX_SEED = 2**32 - 1
 _LIBRARIES = "jax", "jaxlib", "equinox", "optax", "numpy", "safetensors"
 
 

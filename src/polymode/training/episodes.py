@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 from numpy.typing import NDArray
 
 from polymode.envs.base import Behaviour, Environment
 from polymode.envs.batching import Batch, BatchState
 from polymode.nets.actor import Actor
+from polymode.randomness import new_key
 from polymode.training.seating import Seating
 
 # Games played at once. Short episodes are cheap, so more of them fit.
@@ -55,8 +56,9 @@ class Player:
         games = -(-episodes // rounds)
         parts = []
         for index in range(rounds):
-            key = jax.random.fold_in(jax.random.key(seed), index)
-            final, behaviour = self._play_batch(actor, key, games, greedy)
+            final, behaviour = self._play_batch(
+                actor, np.array([seed, index], np.uint32), games, greedy
+            )
             rewards = np.asarray(final.rewards).T
             log = (np.asarray(final.actions).swapaxes(0, 1), rewards) if record else (None, None)
             returns = rewards.sum(-1, dtype=np.float64)
@@ -69,9 +71,10 @@ class Player:
         return Episodes(returns, lengths, wins, behaviour, *log)
 
     def _play(
-        self, actor: Actor, key: PRNGKeyArray, games: int, greedy: bool
+        self, actor: Actor, seed_and_round: Array, games: int, greedy: bool
     ) -> tuple[_Playing, Behaviour]:
         batch, spec = Batch(self.rules, games), self.rules.spec
+        key = jax.random.fold_in(new_key(seed_and_round[0]), seed_and_round[1])
         start_key, action_key = jax.random.split(key)
 
         def step(now: _Playing) -> _Playing:

@@ -9,7 +9,7 @@ import numpy as np
 
 from polymode.envs.base import Environment
 from polymode.errors import UsageError, whole_number
-from polymode.training.config import MAX_SEED
+from polymode.randomness import MAX_SEED
 from polymode.training.episodes import Episodes, Player
 from polymode.training.folder import write_atomically
 from polymode.training.policy import Policy, load

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from polymode.errors import RunError, UsageError
+from polymode.randomness import new_key
 from polymode.training import tensors
 from polymode.training.config import RunConfig
 from polymode.training.folder import BEST, CHECKPOINT, METRICS, POLICY, RESULT, RunFolder
@@ -40,7 +41,7 @@ class Trainer:
     def __init__(self, folder: RunFolder, config: RunConfig, program: Program) -> None:
         self.folder, self.config, self.program = folder, config, program
         self._clocks = time.monotonic(), time.process_time()
-        key = jax.random.key(np.uint32(config.seed))
+        key = new_key(config.seed)
         if folder.has(CHECKPOINT):
             state = program.init.eval_shape(key)
             like = {"state": state, "best": program.actor(state)}

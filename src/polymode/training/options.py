@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,12 @@ from polymode.errors import UsageError, unknown
 from polymode.methods.registry import METHODS, MethodEntry
 from polymode.methods.settings import Settings
 
-_PARSERS = {".toml": tomllib.loads, ".json": json.loads, ".yaml": yaml.safe_load}
-_PARSERS[".yml"] = _PARSERS[".yaml"]
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    ".toml": tomllib.loads,
+    ".json": json.loads,
+    ".yaml": yaml.safe_load,
+    ".yml": yaml.safe_load,
+}
 _SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 

@@ -13,8 +13,9 @@ from polymode.envs.registry import CUSTOM
 from polymode.errors import UsageError, whole_number
 from polymode.methods.registry import find_method
 from polymode.nets.actor import Actor
+from polymode.randomness import MAX_SEED, new_key
 from polymode.training import tensors
-from polymode.training.config import MAX_SEED, RunConfig
+from polymode.training.config import RunConfig
 from polymode.training.folder import BEST, CHECKPOINT, POLICY, RESULT, RunFolder
 from polymode.training.seating import Seating
 from polymode.types import Observation, Spec
@@ -75,7 +76,7 @@ class Policy:
         games = len(obs)
         seen = Observation(obs, legal, jnp.zeros((games, 0)))
         view = self._seating.read(seen, jnp.zeros(games, bool))
-        actions, memory = actor.play(view, memory, jax.random.key(seed), greedy)
+        actions, memory = actor.play(view, memory, new_key(seed), greedy)
         return self._seating.team_actions(view, actions), memory
 
     def __repr__(self) -> str:
@@ -105,6 +106,6 @@ def load(run: str | PathLike[str], *, best: bool = False) -> Policy:
     features = None if config.environment.family == CUSTOM else config.rules().features
     seating = Seating.chosen(config.spec, features, config.settings)
     method = find_method(config.method).build(seating.task, config.settings)
-    like = jax.eval_shape(method.new_actor, jax.random.key(0))
+    like = jax.eval_shape(method.new_actor, new_key(0))
     actor, notes = tensors.read(folder.path / name, like)
     return Policy(config, seating, actor, notes["steps"])

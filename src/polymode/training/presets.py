@@ -17,6 +17,9 @@ def _one_step(spec: Spec) -> Presets:
         "all": {"num_envs": 512, "rollout": 1, "steps": 2_000_000 if large else 500_000},
         "pg": {"epochs": 1, "minibatches": 1, "critic_width": 8, "critic_depth": 1, "lr": 3e-3},
         "pg-ar": {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.05},
+        "value": {"num_envs": 128, "steps": 100_000, "max_grad_norm": 10.0},
+        "replay": {"batch_size": 256, "updates": 1, "buffer_steps": 20_000},
+        "pqn": {"epochs": 1, "minibatches": 1},
     }
 
 
@@ -39,6 +42,25 @@ def _hanabi(spec: Spec) -> Presets:
             "entropy_final_share": 0.2,
         },
         "pg-ar": {"joint_entropy": 0.0},
+        "value": {"value_scale": 4.0, "max_grad_norm": 10.0, "lr": 1e-3},
+        "replay": {
+            "num_envs": 256,
+            "rollout": 16,
+            "batch_size": 32,
+            "updates": 12,
+            "buffer_steps": 200_000,
+            "n_step": 3,
+        },
+    }
+
+
+def _smax(spec: Spec) -> Presets:
+    return {
+        "all": {"steps": 3_000_000, "num_envs": 128, "rollout": 32, "eval_episodes": 256},
+        "pg": {"entropy": 0.01},
+        "pg-ar": {"encoder": "attention", "order": "random", "joint_entropy": 0.0},
+        "value": {"value_scale": 0.5, "max_grad_norm": 10.0},
+        "replay": {"buffer_float16": True, "rollout": 16, "n_step": 8, "td_lambda": 0.7},
     }
 
 
@@ -49,6 +71,7 @@ def _general(spec: Spec) -> Presets:
 _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
     "bridge": _bridge,
     "hanabi": _hanabi,
+    "smax": _smax,
 }
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from polymode.envs.base import Environment
@@ -95,7 +96,7 @@ class Program:
         broken = [
             _any_not_finite((trajectory.views.obs, trajectory.views.state)),
             _any_not_finite(trajectory.rewards),
-            _any_not_finite((metrics, self.method.actor(learner))),
+            _any_not_finite(ravel_pytree((metrics, self.method.actor(learner)))[0]),
         ]
         return TrainState(
             learner,

@@ -14,7 +14,8 @@ import jax
 from polymode.envs.base import Environment
 from polymode.envs.registry import open_environment
 from polymode.errors import RunError, UsageError, whole_number
-from polymode.training.config import MAX_SEED, RunConfig
+from polymode.randomness import MAX_SEED
+from polymode.training.config import RunConfig
 from polymode.training.folder import CONFIG, RESULT, RunFolder
 from polymode.training.loop import Trainer
 from polymode.training.memory import check_fits
@@ -76,7 +77,7 @@ def train(
 ) -> Run | list[Run]:
     """Train `method` on `env` and return the run; with `seeds`, a list of runs, one a seed.
 
-    Keywords such as `lr=1e-3` override `config` (a file or a mapping), which overrides the defaults.
+    Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
     """
     definition, rules = open_environment(env)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}

@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from polymode.errors import UsageError
+from polymode.randomness import GENERATOR
 
 
 def _is_key(leaf: Any) -> bool:
@@ -63,7 +64,7 @@ def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
         if name not in arrays:
             raise damaged(f"it lacks {name}, which the run's config calls for")
         leaf = jnp.array(arrays.pop(name))
-        leaf = jax.random.wrap_key_data(leaf) if _is_key(wanted) else leaf
+        leaf = jax.random.wrap_key_data(leaf, impl=GENERATOR) if _is_key(wanted) else leaf
         if (leaf.shape, leaf.dtype) != (wanted.shape, wanted.dtype):
             raise damaged(f"{name} has shape {leaf.shape}; the run's config needs {wanted.shape}")
         leaves.append(leaf)

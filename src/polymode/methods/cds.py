@@ -1,0 +1,93 @@
+"""CDS: mostly shared Q networks, rewarded for behaviour that tells the agents apart."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polymode.methods.action_values import annealed_epsilon
+from polymode.methods.moments import masked_mean
+from polymode.methods.off_policy import Lesson
+from polymode.methods.optimising import linear
+from polymode.methods.q_learning import QLearner, QModel, Shaping
+from polymode.methods.settings import CDSSettings
+from polymode.nets.distributions import Categorical
+from polymode.nets.inputs import identities, one_hot_actions
+from polymode.nets.layers import MLP
+from polymode.nets.mixers import new_mixer
+from polymode.nets.q_team import QTeam, Values
+from polymode.types import Trajectory, View
+
+
+class Predictors(NamedTuple):
+    """Models of an agent's next observation, without and with its identity."""
+
+    anonymous: MLP
+    identified: MLP
+
+
+class CDS(QLearner[CDSSettings]):
+    metric_names = (*QLearner.metric_names, "intrinsic_reward", "prediction_loss", "own_head_size")
+
+    def new_team(self, key: PRNGKeyArray) -> QTeam:
+        mixer_key, key = jax.random.split(key)
+        mixer = new_mixer(self.settings.mixer, self.task, self.settings.mixer_width, mixer_key)
+        return QTeam(self.task, self.design("shared"), mixer, key, own_heads=True)
+
+    def new_aids(self, key: PRNGKeyArray) -> Predictors:
+        spec, width = self.task.spec, self.settings.width
+        size, keys = width + spec.obs_size + spec.actions, jax.random.split(key)
+        return Predictors(
+            MLP(size, spec.obs_size, width, 1, keys[0], gain=0.1),
+            MLP(size + spec.agents, spec.obs_size, width, 1, keys[1], gain=0.1),
+        )
+
+    def epsilon(self, progress: Array) -> Array:
+        return annealed_epsilon(self.settings, progress)
+
+    def shaping(self, model: QModel, values: Values, lesson: Lesson) -> Shaping:
+        settings, batch, own_heads = self.settings, lesson.batch, model.team.own_heads
+        assert own_heads is not None
+        views, acted = jax.tree.map(lambda x: x[:-1], batch.views), batch.acted
+        # After a termination, the next row belongs to another episode.
+        seen_next = acted & ~batch.terminated[..., None]
+        anonymous, identified = self.prediction_errors(model.aids, values.hidden, views, batch)
+        prediction_loss = masked_mean(anonymous + identified, seen_next)
+        own_size = masked_mean(jnp.abs(own_heads(values.hidden)), acted[..., None])
+
+        # A squared error stands for minus a log probability.
+        diversity = jnp.where(seen_next, anonymous - settings.beta1 * identified, 0)
+        diversity += jnp.where(
+            acted, settings.beta2 * self.divergence(model.team, values, views), 0
+        )
+        weight = settings.intrinsic * linear(1.0, settings.intrinsic_final_share, lesson.progress)
+        reward = weight * diversity.sum(-1) / jnp.maximum(acted.sum(-1), 1)
+        metrics = {
+            "intrinsic_reward": masked_mean(reward, batch.played),
+            "prediction_loss": prediction_loss,
+            "own_head_size": own_size,
+        }
+        return Shaping(reward, prediction_loss + settings.l1 * own_size, metrics)
+
+    def prediction_errors(
+        self, predictors: Predictors, hidden: Array, views: View, batch: Trajectory
+    ) -> tuple[Float[Array, "time env seat"], Float[Array, "time env seat"]]:
+        obs = batch.views.obs.astype(jnp.float32) * self.task.obs_scale
+        actions = one_hot_actions(self.task, views, batch.actions)
+        known = jnp.concatenate([jax.lax.stop_gradient(hidden), obs[:-1], actions], -1)
+        named = jnp.concatenate([known, identities(self.task, views)], -1)
+        return (
+            jnp.square(predictors.anonymous(known) - obs[1:]).sum(-1),
+            jnp.square(predictors.identified(named) - obs[1:]).sum(-1),
+        )
+
+    def divergence(self, team: QTeam, values: Values, views: View) -> Float[Array, "time env seat"]:
+        """KL from an agent's policy to the mean of all agents' heads in its situation."""
+        own_heads = team.own_heads
+        assert own_heads is not None
+        own = Categorical.from_logits(self.settings.beta1 * values.q, views.legal)
+        every_head = jnp.einsum("...w,hwa->...ha", values.hidden, own_heads.weight) + own_heads.bias
+        logits = team.head(values.hidden)[..., None, :] + every_head
+        mean = Categorical.from_logits(logits, views.legal[..., None, :]).probs.mean(-2)
+        return (own.probs * (own.log_probs - jnp.log(jnp.maximum(mean, 1e-20)))).sum(-1)

@@ -1,0 +1,78 @@
+"""MADDPG: deterministic actors that climb a critic of the joint action."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polymode.methods.action_values import annealed_epsilon, td_loss
+from polymode.methods.moments import masked_mean
+from polymode.methods.off_policy import Details, Lesson, OffPolicy, OffPolicyState
+from polymode.methods.settings import MADDPGSettings
+from polymode.nets.critics import JointActionCritic
+from polymode.nets.distributions import Categorical, best_legal, epsilon_greedy
+from polymode.nets.inputs import one_hot_actions
+from polymode.nets.policies import DeterministicActor, IndependentActor
+from polymode.types import View
+
+
+class Networks(NamedTuple):
+    actor: DeterministicActor
+    critic: JointActionCritic
+
+
+def straight_through(logits: Array, legal: Array, key: PRNGKeyArray) -> Float[Array, "... action"]:
+    """A one-hot sample with the gradient of its Gumbel-softmax; zeros where nothing is legal."""
+    noisy = logits + jax.random.gumbel(key, logits.shape)
+    soft = Categorical.from_logits(noisy, legal).probs
+    hard = jax.nn.one_hot(best_legal(noisy, legal), logits.shape[-1]) * legal
+    return hard + (soft - jax.lax.stop_gradient(soft))
+
+
+class MADDPG(OffPolicy[MADDPGSettings, Networks]):
+    metric_names = ("td_loss", "q_value", "policy_loss")
+
+    def new_actor(self, key: PRNGKeyArray) -> DeterministicActor:
+        return DeterministicActor(
+            IndependentActor(self.task, self.design(self.settings.sharing), key)
+        )
+
+    def new_model(self, key: PRNGKeyArray) -> Networks:
+        actor_key, critic_key = jax.random.split(key)
+        critic = JointActionCritic(self.task, self.settings.critic_width, critic_key)
+        return Networks(self.new_actor(actor_key), critic)
+
+    def actor(self, state: OffPolicyState) -> DeterministicActor:
+        return state.online.model.actor
+
+    def act(
+        self, state: OffPolicyState, view: View, memory: Array, key: PRNGKeyArray, progress: Array
+    ) -> tuple[Array, Array, None]:
+        sample_key, explore_key = jax.random.split(key)
+        actions, memory, _ = self.actor(state).network.sample(view, memory, sample_key)
+        epsilon = annealed_epsilon(self.settings, progress)
+        return epsilon_greedy(actions, view.legal, epsilon, explore_key), memory, None
+
+    def loss(self, model: Networks, lesson: Lesson) -> tuple[Array, Details]:
+        batch, target = lesson.batch, lesson.target
+        views = jax.tree.map(lambda x: x[:-1], batch.views)
+        taken = one_hot_actions(self.task, views, batch.actions)
+        situation = model.critic.situation(views)
+        chosen = model.critic(situation, taken)
+
+        best = best_legal(target.actor.network.logits(batch.views, batch.memory), batch.views.legal)
+        planned = one_hot_actions(self.task, batch.views, best)
+        next_values = target.critic(target.critic.situation(batch.views), planned)[1:]
+        errors = chosen - self.targets(lesson, next_values)
+        critic_loss, sizes = td_loss(errors, batch, lesson.weights)
+
+        logits = model.actor.network.logits(views, batch.memory)
+        critic, situation = jax.lax.stop_gradient((model.critic, situation))
+        proposed = straight_through(logits, views.legal, lesson.key)
+        policy_loss = -masked_mean(critic.each_deviating(situation, taken, proposed), batch.acted)
+        penalty = masked_mean(jnp.square(logits), views.legal & batch.acted[..., None])
+
+        q_value = lesson.units.from_units(masked_mean(chosen[..., 0], batch.played))
+        metrics = {"td_loss": critic_loss, "q_value": q_value, "policy_loss": policy_loss}
+        return critic_loss + policy_loss + self.settings.logit_penalty * penalty, (sizes, metrics)

@@ -1,0 +1,131 @@
+"""Attention over the entities in an observation: allies, enemies and the agent itself.
+
+Only the agent asks; entities do not attend to one another. An agent's cost therefore grows with
+the number of entities, like its observation, and not with their square.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from polymode.nets.distributions import Categorical
+from polymode.nets.layers import Dense
+from polymode.types import Entities, Spec
+
+HEADS = 2
+ENTITY_WIDTH = 32
+
+
+class Scene(NamedTuple):
+    """The other entities as one agent sees them: its allies, then the enemies."""
+
+    embeddings: Float[Array, "*batch seat entity size"]
+    visible: Bool[Array, "*batch seat entity"]
+    observer: Int[Array, "*batch seat"]
+
+
+def _layout(spec: Spec) -> Entities:
+    assert spec.entities is not None
+    return spec.entities
+
+
+def attend(query: Float[Array, "*batch size"], scene: Scene) -> Float[Array, "*batch size"]:
+    """Each head's weighted mean of the visible entities; zeros when none is visible."""
+    pooled = []
+    heads = jnp.split(query, HEADS, -1), jnp.split(scene.embeddings, HEADS, -1)
+    for asked, offered in zip(*heads, strict=True):
+        scores = (offered * asked[..., None, :]).sum(-1) / asked.shape[-1] ** 0.5
+        weights = Categorical.from_logits(scores, scene.visible).probs
+        pooled.append((weights[..., None] * offered).sum(-2))
+    return jnp.concatenate(pooled, -1)
+
+
+class EntityEncoder(eqx.Module):
+    other: Dense
+    # From the agent's own features: a context for every entity, and a query.
+    own: Dense
+    slots: Float[Array, "copy entity size"]
+    spec: Spec = eqx.field(static=True)
+
+    def __init__(self, spec: Spec, key: PRNGKeyArray, copies: int) -> None:
+        self.spec, layout, keys = spec, _layout(spec), jax.random.split(key, 3)
+        self.other = Dense(layout.other_size, ENTITY_WIDTH, keys[0], copies, gain=2.0)
+        self.own = Dense(layout.own_size, 2 * ENTITY_WIDTH, keys[1], copies)
+        shape = copies, spec.agents - 1 + layout.enemies, ENTITY_WIDTH
+        self.slots = jax.random.uniform(keys[2], shape, None, -0.3, 0.3)
+
+    @property
+    def size(self) -> int:
+        return _layout(self.spec).own_size + 2 * ENTITY_WIDTH
+
+    def __call__(
+        self, obs: Float[Array, "*batch seat feature"], observer: Array
+    ) -> tuple[Float[Array, "*batch seat size"], Scene]:
+        """The agent's own features beside a summary of its allies and one of the enemies."""
+        layout, allies = _layout(self.spec), self.spec.agents - 1
+        others, own = jnp.split(obs, [obs.shape[-1] - layout.own_size], -1)
+        others = others.reshape(*obs.shape[:-1], -1, layout.other_size)
+        context, query = jnp.split(self.own(own), 2, -1)
+        # Dense wants the seat axis last but one.
+        embedded = self.other(others.swapaxes(-2, -3)).swapaxes(-2, -3)
+        embedded = jax.nn.relu(embedded + self.slots + context[..., None, :])
+        scene = Scene(embedded, (others != 0).any(-1), observer)
+        sides = [
+            attend(query, Scene(embedded[..., side, :], scene.visible[..., side], observer))
+            for side in (slice(allies), slice(allies, None))
+        ]
+        return jnp.concatenate([own, *sides], -1), scene
+
+
+class Aim(eqx.Module):
+    """Logits for the actions that target an enemy, read from that enemy's embedding."""
+
+    query: Dense
+    spec: Spec = eqx.field(static=True)
+
+    def __init__(self, spec: Spec, width: int, key: PRNGKeyArray, copies: int) -> None:
+        self.spec = spec
+        self.query = Dense(width, ENTITY_WIDTH, key, copies, gain=0.01)
+
+    def __call__(self, hidden: Array, scene: Scene) -> Float[Array, "*batch seat action"]:
+        layout = _layout(self.spec)
+        assert layout.first_target_action is not None
+        enemies = scene.embeddings[..., self.spec.agents - 1 :, :]
+        scores = (enemies * self.query(hidden)[..., None, :]).sum(-1)
+        after = self.spec.actions - layout.first_target_action - layout.enemies
+        return jnp.pad(scores, [(0, 0)] * (scores.ndim - 1) + [(layout.first_target_action, after)])
+
+
+class Briefing(eqx.Module):
+    """Adds the actions already chosen to the entities: to who chose them, and to their targets."""
+
+    action: Dense
+    targeted: Dense | None
+    query: Dense
+    spec: Spec = eqx.field(static=True)
+
+    def __init__(self, spec: Spec, width: int, key: PRNGKeyArray) -> None:
+        self.spec, keys = spec, jax.random.split(key, 3)
+        self.action = Dense(spec.actions, ENTITY_WIDTH, keys[0], gain=spec.actions**0.5 / 2)
+        has_targets = _layout(spec).first_target_action is not None
+        self.targeted = Dense(1, ENTITY_WIDTH, keys[1], gain=0.3) if has_targets else None
+        self.query = Dense(width, ENTITY_WIDTH, keys[2])
+
+    def __call__(
+        self, hidden: Array, scene: Scene, told: Float[Array, "*batch seat agent action"]
+    ) -> tuple[Float[Array, "*batch seat size"], Scene]:
+        layout, count = _layout(self.spec), self.spec.agents - 1
+        past_self = jnp.arange(count) >= scene.observer[..., None]
+        by_slot = jnp.where(past_self[..., None], told[..., 1:, :], told[..., :-1, :])
+        allies, enemies = jnp.split(scene.embeddings, [count], -2)
+        if self.targeted is not None:
+            shots = told.sum(-2)[..., layout.first_target_action :][..., : layout.enemies]
+            enemies += self.targeted(shots[..., None])
+        # An ally out of sight still passes its action along.
+        spoke = jnp.pad(by_slot.any(-1), [(0, 0)] * (told.ndim - 2) + [(0, layout.enemies)])
+        embeddings = jax.nn.relu(jnp.concatenate([allies + self.action(by_slot), enemies], -2))
+        scene = Scene(embeddings, scene.visible | spoke, scene.observer)
+        return attend(self.query(hidden), scene), scene

@@ -1,0 +1,106 @@
+"""Ways to combine the agents' action values into the team's."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from polymode.nets.distributions import best_legal, value_of
+from polymode.nets.inputs import central_inputs, central_size, flatten_seats, one_hot_actions
+from polymode.nets.layers import MLP
+from polymode.types import Task, View
+
+MixerName = Literal["iql", "vdn", "qmix", "qplex"]
+QPLEX_HEADS = 4
+
+
+def _chosen(q: Array, actions: Array, view: View) -> Float[Array, "*batch seat"]:
+    return jnp.where(view.acting, value_of(q, actions), 0)
+
+
+class Mixer(eqx.Module):
+    @abstractmethod
+    def __call__(
+        self, q: Float[Array, "*batch seat action"], actions: Array, view: View
+    ) -> Float[Array, "*batch one_or_seat"]:
+        """The value of `actions`. A seat that sits out adds nothing, whatever its action."""
+
+
+class Independent(Mixer):
+    """No mixing: each seat estimates the team's return by itself."""
+
+    def __call__(self, q: Array, actions: Array, view: View) -> Array:
+        own = _chosen(q, actions, view)
+        # The team's return goes on while a seat sits out, so those who act estimate it then.
+        count = jnp.maximum(view.acting.sum(-1, keepdims=True), 1)
+        return jnp.where(view.acting, own, own.sum(-1, keepdims=True) / count)
+
+
+class Sum(Mixer):
+    def __call__(self, q: Array, actions: Array, view: View) -> Array:
+        return _chosen(q, actions, view).sum(-1, keepdims=True)
+
+
+class Monotonic(Mixer):
+    """QMIX: a two-layer network whose non-negative weights come from the state."""
+
+    hypernetwork: MLP
+    task: Task = eqx.field(static=True)
+    width: int = eqx.field(static=True)
+
+    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+        self.task, self.width = task, width
+        outputs = (task.seats + 2) * width + 1
+        self.hypernetwork = MLP(central_size(task), outputs, 2 * width, 1, key)
+
+    def __call__(self, q: Array, actions: Array, view: View) -> Array:
+        own, width, seats = _chosen(q, actions, view), self.width, self.task.seats
+        made = self.hypernetwork(central_inputs(self.task, view))
+        *first, bias, second, value = jnp.split(
+            made, [width * (n + 1) for n in range(seats + 2)], -1
+        )
+        inner = sum(own[..., seat, None] * jnp.abs(first[seat]) for seat in range(seats))
+        return (jax.nn.elu(inner + bias) * jnp.abs(second)).mean(-1, keepdims=True) + value
+
+
+class Duplex(Mixer):
+    """QPLEX: a sum of values, with advantages weighted by the state and the joint action."""
+
+    from_state: MLP
+    from_actions: MLP
+    task: Task = eqx.field(static=True)
+
+    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+        self.task = task
+        state_key, action_key = jax.random.split(key)
+        size, seats = central_size(task), task.seats
+        outputs = 2 * seats + QPLEX_HEADS * (seats + 1)
+        self.from_state = MLP(size, outputs, 2 * width, 1, state_key, gain=0.1)
+        size += seats * task.spec.actions
+        self.from_actions = MLP(size, QPLEX_HEADS * seats, 2 * width, 1, action_key)
+
+    def __call__(self, q: Array, actions: Array, view: View) -> Array:
+        seats, state = self.task.seats, central_inputs(self.task, view)
+        cuts = [seats, 2 * seats, 2 * seats + QPLEX_HEADS]
+        weight, bias, head_gain, by_state = jnp.split(self.from_state(state), cuts, -1)
+        # Centred on 1, so that the mixer starts out close to a sum.
+        weight, head_gain = jnp.abs(1 + weight) + 1e-10, jnp.abs(1 + head_gain) + 1e-10
+        own = _chosen(q, actions, view)
+        advantage = weight * (own - _chosen(q, best_legal(q, view.legal), view))
+
+        joint = flatten_seats(one_hot_actions(self.task, view, actions))
+        by_actions = self.from_actions(jnp.concatenate([state, joint], -1))
+        gates = jax.nn.sigmoid(by_state) * jax.nn.sigmoid(by_actions)
+        gates = gates.reshape(*gates.shape[:-1], QPLEX_HEADS, seats)
+        importance = (head_gain[..., None] * gates).sum(-2)
+        total = weight * own + bias + (importance - 1) * jax.lax.stop_gradient(advantage)
+        return total.sum(-1, keepdims=True)
+
+
+def new_mixer(name: MixerName, task: Task, width: int, key: PRNGKeyArray) -> Mixer:
+    if name in ("iql", "vdn"):
+        return Independent() if name == "iql" else Sum()
+    return (Monotonic if name == "qmix" else Duplex)(task, width, key)

@@ -76,5 +76,6 @@ def expand(fields: Sequence[Field]) -> Bool[Array, "*batch bit"]:
             parts[index + 1].append(value >> (WORD - shift))
         start += width
     words = jnp.stack(jnp.broadcast_arrays(*(reduce(or_, part) for part in parts)), axis=-1)
-    bits = has(words[..., None], jnp.arange(WORD))
+    # Shifts, not masks: inside a loop, masks become a table that XLA reads many times slower.
+    bits = ((stored(words)[..., None] >> jnp.arange(WORD, dtype=jnp.uint32)) & 1) != 0
     return bits.reshape(*words.shape[:-1], len(parts) * WORD)[..., :size]

@@ -27,7 +27,8 @@ def count(pile: Pile) -> UInt32[Array, " env"]:
 
 
 def only(card: Cards) -> Pile:
-    return jnp.stack([jnp.where(card < SPLIT, bit(card), 0), bit(card - SPLIT)])
+    starts = jnp.arange(2, dtype=jnp.uint32)[:, None] * SPLIT
+    return bit(card - starts) & (2**SPLIT - 1)
 
 
 def pick(pile: Pile, noise: UInt32[Array, " env"]) -> Cards:

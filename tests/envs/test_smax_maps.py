@@ -87,7 +87,7 @@ def test_json_and_windows_text_read_the_same(tmp_path):
         ({"units": {"marine": {"armor": 1}}}, "Did you mean 'armour'"),
         ({"units": {"marine": {"health": -1}}}, "`units.marine`: .* at `health`"),
         ({"units": {"marine": 3}}, "table of figures"),
-        ({"units": {"zelot": {"health": 1}}}, "needs every figure.*Did you mean 'zealot'"),
+        ({"units": {"zelot": {"health": 1}}}, "missing .*zealot.* have default figures"),
         ({"units": {"random": {}}}, "cannot name a unit"),
         ({"start": "smac2"}, "Did you mean 'smacv2'"),
         ({"start": [[5, 5]]}, "1 points for 2 units"),

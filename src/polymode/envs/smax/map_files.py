@@ -115,7 +115,7 @@ def _unit(name: str, given: object) -> Unit:
     except msgspec.ValidationError as error:
         message = f"`units.{name}`: {error}.".replace("`$.", "`")
         if not standard and "missing" in str(error):
-            message += f" A new kind needs every figure. {unknown('unit', name, STANDARD_UNITS)}"
+            message += f" Only {', '.join(STANDARD_UNITS)} have default figures."
         raise UsageError(message) from None
 
 

@@ -72,7 +72,7 @@ class Map(Struct, frozen=True):
 
     @property
     def kinds(self) -> dict[str, Unit]:
-        """Every kind of unit. New ones go by name, so the order of a file's keys never matters."""
+        """Every kind of unit. New ones go by name, since saving may reorder the keys."""
         return STANDARD_UNITS | dict(sorted(self.units.items()))
 
 

@@ -72,9 +72,7 @@ PEERS = {"hanabi": jaxmarl_hanabi, "smax": jaxmarl_smax}
 
 def peer(name: str, games: int) -> Simulator:
     family, _, argument = name.partition(":")
-    # JaxMARL prints as it is imported.
-    with contextlib.redirect_stdout(sys.stderr):
-        env, legal_by_agent = PEERS[family](argument)
+    env, legal_by_agent = PEERS[family](argument)
 
     def frame(state: Any, shown: Any) -> Frame:
         legal = legal_by_agent(state)
@@ -160,6 +158,8 @@ def main() -> None:
             polymode.make(name, num_envs=min(args.batches))
         except UsageError as error:
             parser.error(str(error))
+        # JaxMARL prints as it is imported, which should not land inside the table.
+        peer(name, min(args.batches))
     clock = time.process_time if args.cpu_time else time.perf_counter
 
     def best(build: Callable[[str, int], Simulator], name: str) -> tuple[float, int]:

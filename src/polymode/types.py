@@ -70,6 +70,14 @@ class Outcome(NamedTuple):
     won: Bool[Array, " env"]
 
 
+class Cue(NamedTuple):
+    """A derived feature that bears on one action. Cues with the same role share their weights."""
+
+    action: int
+    feature: int
+    role: int
+
+
 class Features(Protocol):
     """Inputs that an environment derives from one agent's standard observation alone."""
 
@@ -79,6 +87,9 @@ class Features(Protocol):
     @property
     def obs_scale(self) -> float:
         """The factor on the standard observation when the features stand beside it."""
+
+    @property
+    def cues(self) -> tuple[Cue, ...]: ...
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
         """Values between 0 and 1."""
@@ -138,3 +149,4 @@ class Task:
     seats: int
     derived_size: int = 0
     obs_scale: float = 1.0
+    cues: tuple[Cue, ...] = ()

@@ -215,7 +215,33 @@ def slow_features(env, position, observer):
                 touched[:, kind, seat, value] += status[face] / hand_size
                 newest[:, kind, seat, value] = status[face]
     blocks = visible[:, 1:], chance, chance[:2] == 1, touched[:, :, 1:], newest[:, :, 1:]
-    return np.concatenate([block.ravel() for block in blocks])
+    last_move = position.obs[observer, section(env, "last_move")]
+    kind, target = last_move[players : players + 4], last_move[players + 4 :]
+    hinted = np.flatnonzero(target[players + 10 :][:hand_size]) if target[0] else []
+    pointers = np.zeros((4, hand_size))
+    for slot in hinted:
+        pointers[0, slot] = 1
+        pointers[1:3, slot] = kind[2:] * (slot == max(hinted))
+        pointers[3, slot] = slot == max((s for s in hinted if chance[0, 0, s] > 0), default=-1)
+    return np.concatenate([block.ravel() for block in (*blocks, pointers)])
+
+
+@pytest.mark.parametrize("players", PLAYERS)
+def test_cues_tie_each_move_to_its_own_card_or_hint(players):
+    env, games, _ = replayed(players)
+    hand, cues = env.sizes.hand, env.features.cues
+    by_action = [[cue for cue in cues if cue.action == action] for action in range(env.spec.actions)]
+    for _, position in list(every_position(games))[::7]:
+        derived = slow_features(env, position, position.mover)
+        hands = position.table.hands[position.mover :] + position.table.hands[: position.mover]
+        for slot, face in enumerate(hands[0]):
+            # The fourth cue of a play says that the card is certainly playable.
+            assert derived[by_action[hand + slot][3].feature] <= position.table.status(face)[0]
+        for hint, (kind, seat, value) in enumerate(np.ndindex(2, players - 1, 5)):
+            touched = [face for face in hands[1 + seat] if divmod(face, 5)[kind] == value]
+            playable = sum(position.table.status(face)[0] for face in touched)
+            assert derived[by_action[2 * hand + hint][0].feature] == pytest.approx(playable / hand)
+    assert len({tuple(cue.role for cue in own) for own in by_action}) == 4
 
 
 @pytest.mark.parametrize("players", PLAYERS)

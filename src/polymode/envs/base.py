@@ -44,6 +44,10 @@ class Environment(ABC, Generic[State]):
         """In a turn-based game: the mover's row alone (an agent axis of 1), and who that is."""
         return select_mover(self.observe(state))
 
+    def scale_state(self, state: Array) -> Array:
+        """The observed global state as critics and mixers should read it, with values near 1."""
+        return state
+
     def behaviour(self, state: State) -> Behaviour:
         """Figures that describe how an episode was played, read from its final state."""
         return {}

@@ -1,7 +1,7 @@
 """PPO for an auto-regressive team, with the objective that spreads it over every mode."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from polymode.methods.base import Metrics
 from polymode.methods.moments import masked_mean
@@ -11,6 +11,9 @@ from polymode.nets.policies import AutoRegressiveActor, StochasticActor, comes_b
 from polymode.types import Task, Trajectory
 
 GAP_DECAY = 0.9
+# At this share of a typical miss, the optimum makes that miss e^-20 times as often as a mode.
+# Any colder only weakens the pull towards even modes.
+COLD_ENOUGH = 0.05
 
 
 class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
@@ -28,15 +31,16 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
     ) -> tuple[PPOState, Metrics]:
         """Count -α log π(joint action) as reward, so that equally good actions end up as likely."""
         played = trajectory.played
-        gap = _follow_gap(state.reward_gap, trajectory.rewards, played)
+        gaps = _follow_gaps(state.reward_gaps, trajectory.rewards, played)
+        start = self.settings.joint_entropy
         share = self.settings.joint_entropy_final_share ** jnp.minimum(progress, 1)
-        temperature = self.settings.joint_entropy * share * gap
+        temperature = jnp.maximum(start * share * gaps[0], min(start, COLD_ENOUGH) * gaps[1])
         surprise = -jnp.where(trajectory.acted, trajectory.extras.log_probs, 0).sum(-1)
         joint_entropy = masked_mean(surprise, played)
         # Centred, or the bonus would pay the team for dragging an episode out.
         rewards = trajectory.rewards + temperature * (surprise - joint_entropy)
         state, metrics = super().update(
-            state._replace(reward_gap=gap), trajectory._replace(rewards=rewards), key, progress
+            state._replace(reward_gaps=gaps), trajectory._replace(rewards=rewards), key, progress
         )
         return state, metrics | {"joint_entropy": joint_entropy, "temperature": temperature}
 
@@ -50,14 +54,17 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         return log_ratios, entropies
 
 
-def _follow_gap(gap: Array, rewards: Array, played: Array) -> Array:
-    """Track how far the mean reward stands above the worst one still being earned.
+def _follow_gaps(gaps: Array, rewards: Array, played: Array) -> Float[Array, " 2"]:
+    """Track how far the mean reward stands above the worst, and a typical miss below the best.
 
-    This ignores the payoff's scale and offset. It is small while success is rare, when a higher
-    temperature would hold the policy at chance, and it shrinks to the next gap once the worst
-    outcomes are gone. It holds its value while every reward is the same.
+    Both ignore the payoff's offset and follow its scale. The first is small while success is rare,
+    when a higher temperature would hold the policy at chance. They keep their values while every
+    reward is the same.
     """
-    lowest = jnp.where(played, rewards, jnp.inf).min()
-    latest = masked_mean(rewards - lowest, played)
-    blended = jnp.where(gap > 0, GAP_DECAY * gap + (1 - GAP_DECAY) * latest, latest)
-    return jnp.where(latest > 0, blended, gap)
+    above_worst = masked_mean(rewards - jnp.where(played, rewards, jnp.inf).min(), played)
+    misses = jnp.where(played, rewards, -jnp.inf).max() - rewards
+    # A geometric mean, so that rare disasters do not hide frequent near misses.
+    miss = jnp.exp(masked_mean(jnp.log(misses), played & (misses > 0)))
+    latest = jnp.stack([above_worst, jnp.minimum(above_worst, miss)])
+    blended = jnp.where(gaps > 0, GAP_DECAY * gaps + (1 - GAP_DECAY) * latest, latest)
+    return jnp.where(above_worst > 0, blended, gaps)

@@ -88,6 +88,6 @@ class CDS(QLearner[CDSSettings]):
         assert own_heads is not None
         own = Categorical.from_logits(self.settings.beta1 * values.q, views.legal)
         every_head = jnp.einsum("...w,hwa->...ha", values.hidden, own_heads.weight) + own_heads.bias
-        logits = team.head(values.hidden)[..., None, :] + every_head
+        logits = (values.q - own_heads(values.hidden))[..., None, :] + every_head
         mean = Categorical.from_logits(logits, views.legal[..., None, :]).probs.mean(-2)
         return (own.probs * (own.log_probs - jnp.log(jnp.maximum(mean, 1e-20)))).sum(-1)

@@ -25,9 +25,13 @@ def mean_and_spread(values: Array, mask: Bool[Array, "..."]) -> tuple[Array, Arr
     return mean, largest * jnp.sqrt(masked_mean(jnp.square(centred / largest), mask))
 
 
-def standardise(values: Array, mask: Bool[Array, "..."]) -> Array:
+def standardise(
+    values: Array, mask: Bool[Array, "..."], least_spread: Array | float = 0.0
+) -> tuple[Array, Array]:
+    """The values centred and divided by their spread, or by `least_spread`; and that divisor."""
     mean, spread = mean_and_spread(values, mask)
-    return jnp.where(mask, values - mean, 0) / jnp.maximum(spread, TINY)
+    divisor = jnp.maximum(spread, jnp.maximum(least_spread, TINY))
+    return jnp.where(mask, values - mean, 0) / divisor, divisor
 
 
 class ValueScale(NamedTuple):

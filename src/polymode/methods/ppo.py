@@ -18,13 +18,18 @@ from polymode.types import Sharing, Task, Trajectory, View
 
 Options = TypeVar("Options", bound=PPOSettings)
 
+# The advantages' divisor falls no faster than this. Where reward is rare, a batch without any would
+# otherwise be blown up until it undid what the lucky batches taught.
+SPREAD_DECAY = 0.95
+
 
 class PPOState(NamedTuple):
     actor: Trained[StochasticActor]
     critic: Trained[Critic]
     value_scale: ValueScale
-    # The unit in which the joint-entropy objective measures its temperature.
-    reward_gap: Float[Array, ""]
+    advantage_spread: Float[Array, ""]
+    # The units in which the joint-entropy objective measures its temperature.
+    reward_gaps: Float[Array, " 2"]
 
 
 class Samples(NamedTuple):
@@ -61,7 +66,8 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         width, depth = self.settings.critic_width, self.settings.critic_depth
         critic = Critic(self.task, width, depth, self.central_critic, critic_key)
         actor = self.new_actor(actor_key)
-        return PPOState(trainable(actor), trainable(critic), ValueScale.unknown(), jnp.zeros(()))
+        blank = ValueScale.unknown(), jnp.zeros(()), jnp.zeros(2)
+        return PPOState(trainable(actor), trainable(critic), *blank)
 
     def actor(self, state: PPOState) -> StochasticActor:
         return state.actor.model
@@ -77,16 +83,21 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         values, returns = self.values_and_returns(state, trajectory)
         played = trajectory.played[..., None]
         value_scale = state.value_scale.updated(returns, played)
+        advantages, spread = standardise(
+            returns - values,
+            played if self.central_critic else trajectory.acted,
+            SPREAD_DECAY * state.advantage_spread,
+        )
         samples = Samples(
             jax.tree.map(lambda x: x[:-1], trajectory.views),
             trajectory.actions,
             trajectory.extras,
             trajectory.acted,
             trajectory.played,
-            standardise(returns - values, played if self.central_critic else trajectory.acted),
+            advantages,
             value_scale.to_units(returns),
         )
-        state = state._replace(value_scale=value_scale)
+        state = state._replace(value_scale=value_scale, advantage_spread=spread)
         return self.improve(state, samples, trajectory.memory, key, progress)
 
     def values_and_returns(self, state: PPOState, trajectory: Trajectory) -> tuple[Array, Array]:

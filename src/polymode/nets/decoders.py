@@ -3,11 +3,12 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from polymode.nets.attention import ENTITY_WIDTH, Aim, Briefing
 from polymode.nets.inputs import flatten_seats
-from polymode.nets.layers import Agents, Dense, Stack, activate
+from polymode.nets.layers import Agents, Dense, Stack, activate, matmul
 from polymode.nets.torso import Design, Encoding
 from polymode.types import Task
 
@@ -15,21 +16,51 @@ from polymode.types import Task
 OUTPUT_GAIN = 0.01
 
 
-class Head(eqx.Module):
-    output: Dense
-    aim: Aim | None
+class CueWeights(eqx.Module):
+    """Scores each action by its own cues, so that a lesson about one carries over to its like."""
+
+    by_role: Dense
+    task: Task = eqx.field(static=True)
 
     def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
-        spec, copies, keys = task.spec, design.copies(task), jax.random.split(key)
-        self.output = Dense(design.width, spec.actions, keys[0], copies, OUTPUT_GAIN)
-        aims = design.attention and spec.entities and spec.entities.first_target_action is not None
-        self.aim = Aim(spec, design.width, keys[1], copies) if aims else None
+        self.task = task
+        roles = 1 + max(cue.role for cue in task.cues)
+        self.by_role = Dense(design.width, roles, key, design.copies(task), OUTPUT_GAIN)
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
-        logits = self.output(encoding.hidden, agent)
-        if self.aim is None or encoding.scene is None:
-            return logits
-        return logits + self.aim(encoding.hidden, encoding.scene)
+        actions, features, roles = np.array(self.task.cues).T
+        weights, derived = self.by_role(encoding.hidden, agent), encoding.derived
+
+        # Products with constant one-hot matrices are faster than gathers and scatters.
+        def one_hot(indices: np.ndarray, size: int) -> np.ndarray:
+            return np.eye(size, dtype=np.float32)[indices]
+
+        weights = matmul(weights, one_hot(roles, weights.shape[-1]).T)
+        cues = matmul(derived, one_hot(features, derived.shape[-1]).T)
+        return matmul(weights * cues, one_hot(actions, self.task.spec.actions))
+
+
+class Head(eqx.Module):
+    """One number an action: a logit or a value."""
+
+    output: Dense
+    aim: Aim | None
+    cues: CueWeights | None
+
+    def __init__(
+        self, task: Task, design: Design, key: PRNGKeyArray, gain: float = OUTPUT_GAIN
+    ) -> None:
+        spec, copies, keys = task.spec, design.copies(task), jax.random.split(key, 3)
+        self.output = Dense(design.width, spec.actions, keys[0], copies, gain)
+        aims = design.attention and spec.entities and spec.entities.first_target_action is not None
+        self.aim = Aim(spec, design.width, keys[1], copies) if aims else None
+        self.cues = CueWeights(task, design, keys[2]) if task.cues else None
+
+    def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
+        scores = self.output(encoding.hidden, agent)
+        if self.aim is not None and encoding.scene is not None:
+            scores += self.aim(encoding.hidden, encoding.scene)
+        return scores if self.cues is None else scores + self.cues(encoding, agent)
 
 
 class Decoder(eqx.Module):
@@ -57,11 +88,11 @@ class Decoder(eqx.Module):
         self, encoding: Encoding, told: Float[Array, "*batch seat other action"]
     ) -> Float[Array, "*batch seat action"]:
         """`told` is one-hot for each agent that has chosen, and zeros for the rest."""
-        hidden, scene = encoding
+        hidden, scene, derived = encoding
         if self.briefing is None or scene is None:
             # The counts say what was chosen whoever chose it, which carries over between agents.
             heard = jnp.concatenate([flatten_seats(told), told.sum(-2)], -1)
         else:
             heard, scene = self.briefing(hidden, scene, told)
         hidden = self.hidden(activate(self.own(hidden) + self.told(heard)))
-        return self.head(Encoding(hidden, scene), None)
+        return self.head(Encoding(hidden, scene, derived), None)

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from polymode.types import Task, View
 
 
-def _derived(view: View) -> Array:
+def derived_inputs(view: View) -> Array:
     return view.derived.astype(jnp.float32) / 255
 
 
@@ -17,7 +17,7 @@ def seat_size(task: Task) -> int:
 
 def seat_inputs(task: Task, view: View) -> Float[Array, "*batch seat size"]:
     """Each seat's own observation and derived features."""
-    return jnp.concatenate([view.obs.astype(jnp.float32) * task.obs_scale, _derived(view)], -1)
+    return jnp.concatenate([view.obs.astype(jnp.float32) * task.obs_scale, derived_inputs(view)], -1)
 
 
 def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
@@ -31,7 +31,7 @@ def central_size(task: Task) -> int:
 
 def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
     """The global state, with the derived features of the mover or of every agent."""
-    derived = _derived(view)
+    derived = derived_inputs(view)
     if task.spec.turn_based and task.seats > 1:
         derived = jnp.where(view.acting[..., None], derived, 0).sum(-2, keepdims=True)
     state = view.state.astype(jnp.float32) * task.obs_scale

@@ -5,6 +5,7 @@ from itertools import pairwise
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 # Whose weights each row takes. None means that the seat axis lists every agent in order.
@@ -43,7 +44,7 @@ def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
     return _activate_rows(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
 
-def _matmul(x: Array, weight: Array) -> Array:
+def matmul(x: Array, weight: Array | np.ndarray) -> Array:
     # XLA's fast CPU kernels take plain matrices.
     return (x.reshape(-1, x.shape[-1]) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
 
@@ -64,12 +65,12 @@ class Dense(eqx.Module):
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         copies = len(self.weight)
         if copies == 1:
-            return _matmul(x, self.weight[0]) + self.bias[0]
+            return matmul(x, self.weight[0]) + self.bias[0]
         if agent is None or x.shape[-2] == copies:
-            seats = [_matmul(x[..., seat, :], self.weight[seat]) for seat in range(copies)]
+            seats = [matmul(x[..., seat, :], self.weight[seat]) for seat in range(copies)]
             return jnp.stack(seats, -2) + self.bias
         return sum(
-            jnp.where((agent == copy)[..., None], _matmul(x, weight) + bias, 0)
+            jnp.where((agent == copy)[..., None], matmul(x, weight) + bias, 0)
             for copy, (weight, bias) in enumerate(zip(self.weight, self.bias, strict=True))
         )  # type: ignore[return-value]
 

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from polymode.nets.actor import Actor
+from polymode.nets.decoders import Head
 from polymode.nets.distributions import best_legal
 from polymode.nets.inputs import one_hot_actions
 from polymode.nets.layers import Dense
 from polymode.nets.mixers import Mixer
-from polymode.nets.torso import Design, Torso
+from polymode.nets.torso import Design, Encoding, Torso
 from polymode.types import Task, View
 
 OUTPUT_GAIN = 0.1
@@ -47,7 +48,7 @@ class Values(NamedTuple):
 
 class QTeam(eqx.Module):
     torso: Torso
-    head: Dense
+    head: Head
     value_head: Dense | None
     # One more head an agent, added to the shared one.
     own_heads: Dense | None
@@ -70,7 +71,7 @@ class QTeam(eqx.Module):
         width, copies, spec = design.width, design.copies(task), task.spec
         self.mixer, self.announces = mixer, announces
         self.torso = Torso(task, design, keys[0], announces * (spec.agents - 1) * spec.actions)
-        self.head = Dense(width, spec.actions, keys[1], copies, OUTPUT_GAIN)
+        self.head = Head(task, design, keys[1], OUTPUT_GAIN)
         self.value_head = Dense(width, 1, keys[2], copies, OUTPUT_GAIN) if dueling else None
         self.own_heads = (
             Dense(width, spec.actions, keys[3], spec.agents, OUTPUT_GAIN) if own_heads else None
@@ -87,7 +88,7 @@ class QTeam(eqx.Module):
         recurrent, said = jnp.split(memory, [self.torso.memory_size], -1)
         heard = jnp.where(view.first[:, None, None], 0, said) if self.announces else None
         encoding, recurrent = self.torso.step(view, recurrent, heard)
-        return Values(self._q(encoding.hidden, view), encoding.hidden), recurrent
+        return Values(self._q(encoding, view), encoding.hidden), recurrent
 
     def choose(self, view: View, memory: Array) -> tuple[Int[Array, "env seat"], Array]:
         """The greedy actions and the next memory."""
@@ -106,11 +107,11 @@ class QTeam(eqx.Module):
             later = self._heard(jax.tree.map(lambda x: x[:-1], views), greedy)
             heard = jnp.concatenate([at_start[None], later])
             heard = jnp.where(views.first[..., None, None], 0, heard)
-        hidden = self.torso.unroll(views, memory, heard)[0].hidden
-        return Values(self._q(hidden, views), hidden)
+        encoding, _ = self.torso.unroll(views, memory, heard)
+        return Values(self._q(encoding, views), encoding.hidden)
 
-    def _q(self, hidden: Array, view: View) -> Array:
-        q = self.head(hidden, view.agent)
+    def _q(self, encoding: Encoding, view: View) -> Array:
+        q, hidden = self.head(encoding, view.agent), encoding.hidden
         if self.value_head is not None:
             # The mean is over all actions, since the legal ones may be none.
             q += self.value_head(hidden, view.agent) - q.mean(-1, keepdims=True)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from polymode.nets.attention import EntityEncoder, Scene
-from polymode.nets.inputs import identities, seat_inputs, seat_size
+from polymode.nets.inputs import derived_inputs, identities, seat_inputs, seat_size
 from polymode.nets.layers import GRU, Stack
 from polymode.types import Sharing, Task, View
 
@@ -31,6 +31,7 @@ class Design:
 class Encoding(NamedTuple):
     hidden: Float[Array, "*batch seat width"]
     scene: Scene | None
+    derived: Float[Array, "*batch seat derived"]
 
 
 class Torso(eqx.Module):
@@ -58,9 +59,9 @@ class Torso(eqx.Module):
         self, views: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
     ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
         """Encode views of shape `[time, env, ...]`, and return the memory after the last."""
-        parts, scene = [seat_inputs(self.task, views)], None
+        parts, scene, derived = [seat_inputs(self.task, views)], None, derived_inputs(views)
         if self.entities is not None:
-            obs, derived = jnp.split(parts[0], [self.task.spec.obs_size], -1)
+            obs = parts[0][..., : self.task.spec.obs_size]
             summary, scene = self.entities(obs, views.agent)
             parts = [summary, derived]
         if self.design.sharing == "id":
@@ -69,10 +70,10 @@ class Torso(eqx.Module):
             parts.append(extra)
         hidden = self.encoder(jnp.concatenate(parts, -1), views.agent)
         if self.gru is None:
-            return Encoding(hidden, scene), memory
+            return Encoding(hidden, scene, derived), memory
         remembered = self.gru(hidden, memory, views.first)
         # The skip connection lets a recurrent network start learning as fast as a plain one.
-        return Encoding(hidden + remembered, scene), remembered[-1]
+        return Encoding(hidden + remembered, scene, derived), remembered[-1]
 
     def step(
         self, view: View, memory: Float[Array, "env seat memory"], extra: Array | None = None

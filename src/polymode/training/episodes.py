@@ -15,8 +15,7 @@ from polymode.nets.actor import Actor
 from polymode.randomness import new_key
 from polymode.training.seating import Seating
 
-# Games played at once. Short episodes are cheap, so more of them fit.
-STEPS_AT_ONCE, LEAST_AT_ONCE = 2**16, 256
+GAMES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Player:
     def play(
         self, actor: Actor, episodes: int, seed: int, greedy: bool, record: bool = False
     ) -> Episodes:
-        rounds = -(-episodes // max(STEPS_AT_ONCE // self.rules.spec.max_steps, LEAST_AT_ONCE))
+        rounds = -(-episodes // GAMES_AT_ONCE)
         games = -(-episodes // rounds)
         parts = []
         for index in range(rounds):

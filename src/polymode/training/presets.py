@@ -14,9 +14,9 @@ Presets = dict[str, dict[str, Any]]
 def _one_step(spec: Spec) -> Presets:
     large = prod(spec.action_counts) > 5000
     return {
-        "all": {"num_envs": 512, "rollout": 1, "steps": 2_000_000 if large else 500_000},
+        "all": {"num_envs": 512, "rollout": 1, "depth": 1, "steps": 1_000_000 if large else 400_000},
         "pg": {"epochs": 1, "minibatches": 1, "critic_width": 8, "critic_depth": 1, "lr": 3e-3},
-        "pg-ar": {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.05},
+        "pg-ar": {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.002},
         "value": {"num_envs": 128, "steps": 100_000, "max_grad_norm": 10.0},
         "replay": {"batch_size": 256, "updates": 1, "buffer_steps": 20_000},
         "pqn": {"epochs": 1, "minibatches": 1},

@@ -27,12 +27,12 @@ class Seating:
         seats = 1 if self.mover_only else self.spec.agents
         if self.features is None:
             return Task(self.spec, seats)
-        return Task(self.spec, seats, self.features.size, self.features.obs_scale)
+        features = self.features
+        return Task(self.spec, seats, features.size, features.obs_scale, features.cues)
 
     def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
-        if self.mover_only:
-            return self._view(*rules.observe_mover(games), first)
-        return self._view(rules.observe(games), None, first)
+        seen, mover = rules.observe_mover(games) if self.mover_only else (rules.observe(games), None)
+        return self._view(seen._replace(state=rules.scale_state(seen.state)), mover, first)
 
     def read(self, seen: Observation, first: Bool[Array, " env"]) -> View:
         """The view of an observation that came from outside."""

@@ -23,9 +23,11 @@ from polymode.envs.hanabi.sizes import (
     STATUSES,
     Sizes,
 )
+from polymode.types import Cue
 
 # More than there are cards, and small enough for four digits to be exact in float32.
 BASE = 64
+POINTERS = 4
 
 _COLOUR, _RANK = np.divmod(np.arange(FACES), RANKS)
 _FACE_COPIES = np.tile(COPIES, COLOURS)
@@ -43,13 +45,15 @@ FACE_TO_HINT = np.hstack([np.eye(COLOURS)[_COLOUR], np.eye(RANKS)[_RANK]])
 
 @dataclass(frozen=True)
 class CardFeatures:
-    """Five blocks, where a status is playable, dead or last copy, and hints are in action order.
+    """Six blocks, where a status is playable, dead or last copy, and hints are in action order.
 
     - `[status, teammate, slot]`: the status of each visible card.
     - `[status, player, slot]`: its probability for the card's holder, the observer first.
     - `[playable or dead, player, slot]`: that probability is 1.
     - `[status, hint]`: the cards with the status that the hint touches, as a share of a hand.
     - `[status, hint]`: the status of the newest card that the hint touches.
+    - `[pointer, slot]`: the observer's cards that the last move's hint touched; the newest of them,
+      for a colour and for a rank; and the newest of them that may be playable.
     """
 
     sizes: Sizes
@@ -59,7 +63,30 @@ class CardFeatures:
     def size(self) -> int:
         cards = self.sizes.players * self.sizes.hand
         visible = cards - self.sizes.hand
-        return STATUSES * (visible + cards + 2 * self.sizes.hints) + 2 * cards
+        return STATUSES * (visible + cards + 2 * self.sizes.hints) + 2 * cards + POINTERS * self.sizes.hand
+
+    @property
+    def cues(self) -> tuple[Cue, ...]:
+        """What is known of a card bears on playing or discarding it, and a hint's effect on it."""
+        players, hand, hints = self.sizes.players, self.sizes.hand, self.sizes.hints
+        beliefs = STATUSES * (players - 1) * hand
+        by_hint = beliefs + (STATUSES + 2) * players * hand
+        pointers = by_hint + 2 * STATUSES * hints
+        of_card = [*range(beliefs, by_hint, players * hand), *range(pointers, self.size, hand)]
+        of_hint = range(by_hint, pointers, hints)
+        # Discards, plays, colour hints, rank hints: first action, count, and each row's first feature.
+        kinds = [
+            (0, hand, of_card),
+            (hand, hand, of_card),
+            (2 * hand, hints // 2, of_hint),
+            (2 * hand + hints // 2, hints // 2, [start + hints // 2 for start in of_hint]),
+        ]
+        roles = [(first, count, start) for first, count, starts in kinds for start in starts]
+        return tuple(
+            Cue(first + offset, start + offset, role)
+            for role, (first, count, start) in enumerate(roles)
+            for offset in range(count)
+        )
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
         players, hand, sections = self.sizes.players, self.sizes.hand, self.sizes.sections
@@ -76,11 +103,13 @@ class CardFeatures:
         held = _total([cards[:, :, slot] for slot in range(hand)])
         _, *visible = _digits(_product("rtsf,rf->rts", cards, tally))
         _, *touched = _digits(_by_hint(held * tally[:, None]))
+        beliefs = _beliefs(possible, held, left, tally)
         blocks = [
             *visible,
-            *_beliefs(possible, held, left, tally),
+            *beliefs,
             *(count / hand for count in touched),
             *_newest_touched(cards, tally),
+            *_pointers(part["last_move"], beliefs[0][:, :hand] > 0, players),
         ]
         derived = jnp.concatenate([block.astype(jnp.float32) for block in blocks], axis=-1)
         return jnp.clip(derived, 0, 1).reshape(*obs.shape[:-1], self.size)
@@ -111,6 +140,20 @@ def _newest_touched(cards: Array, tally: Array) -> list[Array]:
     weights = _total([cards[:, :, slot] * 2**slot for slot in range(cards.shape[2])])
     total, *by_status = _digits(_by_hint(weights * tally[:, None]))
     return [2 * weight > total for weight in by_status]
+
+
+def _pointers(last_move: Array, may_be_playable: Array, players: int) -> list[Array]:
+    hand = may_be_playable.shape[1]
+    # The section begins with the mover, four kinds of move, the target, the colour and the rank.
+    by_colour, by_rank, at_observer = (last_move[:, players + at, None] for at in (2, 3, 4))
+    start = 2 * players + 4 + COLOURS + RANKS
+    touched = last_move[:, start : start + hand] * at_observer
+
+    def newest(marks: Array) -> Array:
+        return marks * (_mapped(marks, np.tri(hand, k=-1)) == 0)
+
+    focus = newest(touched)
+    return [touched, focus * by_colour, focus * by_rank, newest(touched * may_be_playable)]
 
 
 def _by_hint(by_face: Int[Array, "row teammate face"]) -> Int[Array, "row kind teammate value"]:

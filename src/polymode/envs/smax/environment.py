@@ -77,6 +77,9 @@ class Smax(Environment[State]):
     def observe(self, state: State) -> Observation:
         return observation.observe(self.map, state)
 
+    def scale_state(self, state: Array) -> Array:
+        return observation.scale_state(self.map, state)
+
     def behaviour(self, state: State) -> Behaviour:
         return behaviour.shares(state.tally)
 

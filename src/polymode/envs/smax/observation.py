@@ -70,6 +70,18 @@ def _world_state(battle: Map, figures: Figures, state: State) -> Float[Array, "s
     return jnp.concatenate([rows, teams, kinds], dtype=jnp.float32)
 
 
+def scale_state(battle: Map, state: Float[Array, "env state"]) -> Float[Array, "env state"]:
+    """SMAX's state holds raw positions, and cooldowns that fall without limit while a unit rests."""
+    units, kinds = len(battle.allies) + len(battle.enemies), len(battle.kinds)
+    row = [1, 4 / battle.width, 4 / battle.height, 1] + [1] * kinds
+    rows = state[:, : units * len(row)].reshape(len(state), units, len(row))
+    centred = rows * np.array(row) - np.array([0, 2, 2, 0] + [0] * kinds)
+    floor = np.array([0, -2, -2, 0] + [0] * kinds)
+    scaled = jnp.where(rows[..., :1] > 0, jnp.maximum(centred, floor), 0).reshape(len(state), -1)
+    # What follows the rows, each unit's team and kind number, says nothing new.
+    return jnp.pad(scaled, ((0, 0), (0, 2 * units)))
+
+
 def _rows(
     battle: Map, figures: Figures, state: State, *middle: Array
 ) -> Float[Array, "unit feature env"]:

@@ -4,13 +4,8 @@ python -m benchmarks.stepping hanabi:2 hanabi:5 smax:2s3z
 """
 
 import argparse
-import contextlib
-import os
-import platform
-import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 import polymode
+from benchmarks.harness import hardware
 from polymode.errors import UsageError
 
 STEPS_PER_CALL = 32
@@ -125,18 +121,6 @@ def steps_per_second(simulator: Simulator, seconds: float, clock: Callable[[], f
         frame = jax.block_until_ready(compiled(frame, calls + 1))
         calls += 1
     return calls * STEPS_PER_CALL * len(frame.legal) / elapsed
-
-
-def hardware() -> str:
-    device = jax.devices()[0]
-    if device.platform != "cpu":
-        return device.device_kind
-    model = platform.processor() or platform.machine()
-    with contextlib.suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        model = next(line for line in lines if line.startswith("model name")).split(": ")[1]
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return f"{model}, {cores} core{'' if cores == 1 else 's'}"
 
 
 def main() -> None:

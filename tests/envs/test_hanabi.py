@@ -230,7 +230,9 @@ def slow_features(env, position, observer):
 def test_cues_tie_each_move_to_its_own_card_or_hint(players):
     env, games, _ = replayed(players)
     hand, cues = env.sizes.hand, env.features.cues
-    by_action = [[cue for cue in cues if cue.action == action] for action in range(env.spec.actions)]
+    by_action = [
+        [cue for cue in cues if cue.action == action] for action in range(env.spec.actions)
+    ]
     for _, position in list(every_position(games))[::7]:
         derived = slow_features(env, position, position.mover)
         hands = position.table.hands[position.mover :] + position.table.hands[: position.mover]

@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.base import Metrics
 from polymode.methods.moments import masked_mean
@@ -22,9 +23,9 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
     def __init__(self, task: Task, settings: AutoRegressiveSettings) -> None:
         super().__init__(task, settings, sharing="id")
 
-    def new_actor(self, key: PRNGKeyArray) -> StochasticActor:
+    def new_actor(self, rng: Generator) -> StochasticActor:
         random_order = self.settings.order == "random"
-        return AutoRegressiveActor(self.task, self.actor_design, random_order, key)
+        return AutoRegressiveActor(self.task, self.actor_design, random_order, rng)
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.settings import Settings
 from polymode.nets.actor import Actor
@@ -33,10 +34,14 @@ class Method(ABC, Generic[Options, State]):
         return Design(settings.width, settings.depth, sharing, settings.recurrent, attention)
 
     @abstractmethod
-    def new_actor(self, key: PRNGKeyArray) -> Actor: ...
+    def new_actor(self, rng: Generator) -> Actor: ...
 
     @abstractmethod
-    def init(self, key: PRNGKeyArray, example: View) -> State:
+    def new_model(self, rng: Generator) -> Any:
+        """Every network that is trained, with fresh weights."""
+
+    @abstractmethod
+    def init(self, model: Any, example: View) -> State:
         """`example` shows the shapes and types of the views to come."""
 
     @abstractmethod

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon
 from polymode.methods.moments import masked_mean
@@ -30,17 +31,16 @@ class Predictors(NamedTuple):
 class CDS(QLearner[CDSSettings]):
     metric_names = (*QLearner.metric_names, "intrinsic_reward", "prediction_loss", "own_head_size")
 
-    def new_team(self, key: PRNGKeyArray) -> QTeam:
-        mixer_key, key = jax.random.split(key)
-        mixer = new_mixer(self.settings.mixer, self.task, self.settings.mixer_width, mixer_key)
-        return QTeam(self.task, self.design("shared"), mixer, key, own_heads=True)
+    def new_team(self, rng: Generator) -> QTeam:
+        mixer = new_mixer(self.settings.mixer, self.task, self.settings.mixer_width, rng)
+        return QTeam(self.task, self.design("shared"), mixer, rng, own_heads=True)
 
-    def new_aids(self, key: PRNGKeyArray) -> Predictors:
+    def new_aids(self, rng: Generator) -> Predictors:
         spec, width = self.task.spec, self.settings.width
-        size, keys = width + spec.obs_size + spec.actions, jax.random.split(key)
+        size = width + spec.obs_size + spec.actions
         return Predictors(
-            MLP(size, spec.obs_size, width, 1, keys[0], gain=0.1),
-            MLP(size + spec.agents, spec.obs_size, width, 1, keys[1], gain=0.1),
+            MLP(size, spec.obs_size, width, 1, rng, gain=0.1),
+            MLP(size + spec.agents, spec.obs_size, width, 1, rng, gain=0.1),
         )
 
     def epsilon(self, progress: Array) -> Array:

@@ -21,8 +21,8 @@ class HAPPO(PPO[PPOSettings]):
     def __init__(self, task: Task, settings: PPOSettings) -> None:
         super().__init__(task, settings, sharing="separate")
 
-    def init(self, key: PRNGKeyArray, example: View) -> PPOState:
-        state = super().init(key, example)
+    def init(self, model: Any, example: View) -> PPOState:
+        state = super().init(model, example)
         actor = state.actor.model
         # One optimiser an agent, or momentum would move the others during an agent's turn.
         return state._replace(actor=Trained(actor, jax.vmap(trainable)(actor).adam))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, td_loss
 from polymode.methods.moments import masked_mean
@@ -33,15 +34,14 @@ def straight_through(logits: Array, legal: Array, key: PRNGKeyArray) -> Float[Ar
 class MADDPG(OffPolicy[MADDPGSettings, Networks]):
     metric_names = ("td_loss", "q_value", "policy_loss")
 
-    def new_actor(self, key: PRNGKeyArray) -> DeterministicActor:
+    def new_actor(self, rng: Generator) -> DeterministicActor:
         return DeterministicActor(
-            IndependentActor(self.task, self.design(self.settings.sharing), key)
+            IndependentActor(self.task, self.design(self.settings.sharing), rng)
         )
 
-    def new_model(self, key: PRNGKeyArray) -> Networks:
-        actor_key, critic_key = jax.random.split(key)
-        critic = JointActionCritic(self.task, self.settings.critic_width, critic_key)
-        return Networks(self.new_actor(actor_key), critic)
+    def new_model(self, rng: Generator) -> Networks:
+        critic = JointActionCritic(self.task, self.settings.critic_width, rng)
+        return Networks(self.new_actor(rng), critic)
 
     def actor(self, state: OffPolicyState) -> DeterministicActor:
         return state.online.model.actor

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.action_values import settle_units
 from polymode.methods.base import Method, Metrics
@@ -15,6 +16,7 @@ from polymode.methods.replay import Buffer, Replay
 from polymode.methods.returns import n_step_returns
 from polymode.methods.settings import ReplaySettings
 from polymode.nets.q_team import Units
+from polymode.randomness import new_key
 from polymode.types import Task, Trajectory, View
 
 Options = TypeVar("Options", bound=ReplaySettings)
@@ -49,16 +51,15 @@ class OffPolicy(Method[Options, OffPolicyState], Generic[Options, Model]):
         self.replay = Replay(task, settings)
 
     @abstractmethod
-    def new_model(self, key: PRNGKeyArray) -> Model: ...
+    def new_model(self, rng: Generator) -> Model: ...
 
     @abstractmethod
     def loss(self, model: Model, lesson: Lesson) -> tuple[Array, Details]: ...
 
-    def init(self, key: PRNGKeyArray, example: View) -> OffPolicyState:
-        model = self.new_model(key)
+    def init(self, model: Model, example: View) -> OffPolicyState:
         units = Units.fixed(self.settings.value_scale)
         state = OffPolicyState(trainable(model), model, units, None)  # type: ignore[arg-type]
-        return state._replace(buffer=self.replay.empty(self._blank_rollout(state, example, key)))
+        return state._replace(buffer=self.replay.empty(self._blank_rollout(state, example)))
 
     def update(
         self, state: OffPolicyState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
@@ -100,11 +101,11 @@ class OffPolicy(Method[Options, OffPolicyState], Generic[Options, Model]):
         )
         return jax.lax.stop_gradient(units.to_units(returns))
 
-    def _blank_rollout(self, state: OffPolicyState, view: View, key: PRNGKeyArray) -> Trajectory:
+    def _blank_rollout(self, state: OffPolicyState, view: View) -> Trajectory:
         """Zeros in the shapes that replay will be given."""
         length = self.settings.rollout
         memory = jnp.zeros((*view.agent.shape, self.actor(state).memory_size))
-        actions, _, extras = jax.eval_shape(self.act, state, view, memory, key, jnp.zeros(()))
+        actions, _, extras = jax.eval_shape(self.act, state, view, memory, new_key(0), 0.0)
 
         def rows(tree: Any, count: int) -> Any:
             return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), tree)

@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.errors import UsageError
 from polymode.methods.base import Method, Metrics
@@ -58,14 +59,15 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         self.actor_design = self.design(sharing, attention)
         self.central_critic = central_critic
 
-    def new_actor(self, key: PRNGKeyArray) -> StochasticActor:
-        return IndependentActor(self.task, self.actor_design, key)
+    def new_actor(self, rng: Generator) -> StochasticActor:
+        return IndependentActor(self.task, self.actor_design, rng)
 
-    def init(self, key: PRNGKeyArray, example: View) -> PPOState:
-        actor_key, critic_key = jax.random.split(key)
+    def new_model(self, rng: Generator) -> tuple[StochasticActor, Critic]:
         width, depth = self.settings.critic_width, self.settings.critic_depth
-        critic = Critic(self.task, width, depth, self.central_critic, critic_key)
-        actor = self.new_actor(actor_key)
+        return self.new_actor(rng), Critic(self.task, width, depth, self.central_critic, rng)
+
+    def init(self, model: tuple[StochasticActor, Critic], example: View) -> PPOState:
+        actor, critic = model
         blank = ValueScale.unknown(), jnp.zeros(()), jnp.zeros(2)
         return PPOState(trainable(actor), trainable(critic), *blank)
 
@@ -102,7 +104,10 @@ class PPO(Method[Options, PPOState], Generic[Options]):
 
     def values_and_returns(self, state: PPOState, trajectory: Trajectory) -> tuple[Array, Array]:
         """Both in the reward's own units. Their difference is the raw advantage."""
-        values = state.value_scale.from_units(state.critic.model(trajectory.views))
+        # A step at a time, so that the critic's inputs stay in the processor's cache.
+        values = state.value_scale.from_units(
+            jax.lax.map(state.critic.model.__call__, trajectory.views)
+        )
         returns = lambda_returns(
             trajectory.rewards[..., None],
             values[1:],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, settle_units
 from polymode.methods.base import Method, Metrics
@@ -26,13 +27,14 @@ class PQNState(NamedTuple):
 class PQN(Method[PQNSettings, PQNState]):
     metric_names = ("td_loss", "q_value")
 
-    def new_actor(self, key: PRNGKeyArray) -> QActor:
-        team = QTeam(self.task, self.design(self.settings.sharing), Sum(), key)
-        return QActor(team, Units.fixed(self.settings.value_scale))
+    def new_model(self, rng: Generator) -> QTeam:
+        return QTeam(self.task, self.design(self.settings.sharing), Sum(), rng)
 
-    def init(self, key: PRNGKeyArray, example: View) -> PQNState:
-        actor = self.new_actor(key)
-        return PQNState(trainable(actor.team), actor.units)
+    def new_actor(self, rng: Generator) -> QActor:
+        return QActor(self.new_model(rng), Units.fixed())
+
+    def init(self, model: QTeam, example: View) -> PQNState:
+        return PQNState(trainable(model), Units.fixed(self.settings.value_scale))
 
     def actor(self, state: PQNState) -> QActor:
         return QActor(state.team.model, state.units)

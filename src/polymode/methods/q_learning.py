@@ -5,6 +5,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, td_loss
 from polymode.methods.base import Metrics
@@ -37,24 +38,23 @@ class QLearner(OffPolicy[Options, QModel], Generic[Options]):
     metric_names: tuple[str, ...] = ("td_loss", "q_value")
 
     @abstractmethod
-    def new_team(self, key: PRNGKeyArray) -> QTeam: ...
+    def new_team(self, rng: Generator) -> QTeam: ...
 
     @abstractmethod
     def epsilon(self, progress: Array) -> Array: ...
 
-    def new_aids(self, key: PRNGKeyArray) -> Any:
+    def new_aids(self, rng: Generator) -> Any:
         return None
 
     def shaping(self, model: QModel, values: Values, lesson: Lesson) -> Shaping:
         """`values` are the online network's, on the rows where the batch has a step."""
         return Shaping(0.0, 0.0, {})
 
-    def new_model(self, key: PRNGKeyArray) -> QModel:
-        team_key, aids_key = jax.random.split(key)
-        return QModel(self.new_team(team_key), self.new_aids(aids_key))
+    def new_model(self, rng: Generator) -> QModel:
+        return QModel(self.new_team(rng), self.new_aids(rng))
 
-    def new_actor(self, key: PRNGKeyArray) -> QActor:
-        return QActor(self.new_team(key), Units.fixed())
+    def new_actor(self, rng: Generator) -> QActor:
+        return QActor(self.new_team(rng), Units.fixed())
 
     def actor(self, state: OffPolicyState) -> QActor:
         return QActor(state.online.model.team, state.units)
@@ -93,11 +93,11 @@ class QLearning(QLearner[QSettings]):
         super().__init__(task, settings)
         self.mixer = mixer
 
-    def new_team(self, key: PRNGKeyArray) -> QTeam:
-        settings, (mixer_key, key) = self.settings, jax.random.split(key)
+    def new_team(self, rng: Generator) -> QTeam:
+        settings = self.settings
         width = settings.mixer_width if isinstance(settings, MixerSettings) else 0
-        mixer = new_mixer(self.mixer, self.task, width, mixer_key)
-        return QTeam(self.task, self.design(settings.sharing), mixer, key, dueling=settings.dueling)
+        mixer = new_mixer(self.mixer, self.task, width, rng)
+        return QTeam(self.task, self.design(settings.sharing), mixer, rng, dueling=settings.dueling)
 
     def epsilon(self, progress: Array) -> Array:
         return annealed_epsilon(self.settings, progress)

@@ -2,7 +2,8 @@
 
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.methods.moments import masked_mean
 from polymode.methods.off_policy import Lesson
@@ -16,16 +17,16 @@ from polymode.nets.q_team import QTeam, Values
 class SAD(QLearner[SADSettings]):
     metric_names = (*QLearner.metric_names, "auxiliary_loss")
 
-    def new_team(self, key: PRNGKeyArray) -> QTeam:
+    def new_team(self, rng: Generator) -> QTeam:
         design = self.design(self.settings.sharing)
-        return QTeam(self.task, design, Sum(), key, dueling=True, announces=True)
+        return QTeam(self.task, design, Sum(), rng, dueling=True, announces=True)
 
-    def new_aids(self, key: PRNGKeyArray) -> Dense | None:
+    def new_aids(self, rng: Generator) -> Dense | None:
         """The head that predicts what an agent cannot see, where the environment names any."""
         size, settings = self.task.spec.hidden_size, self.settings
         if size == 0 or settings.auxiliary == 0:
             return None
-        return Dense(settings.width, size, key, self.design(settings.sharing).copies(self.task))
+        return Dense(settings.width, size, rng, self.design(settings.sharing).copies(self.task))
 
     def epsilon(self, progress: Array) -> Float[Array, "env 1"]:
         """A fixed ladder across games, from `ladder_top` down to almost none."""

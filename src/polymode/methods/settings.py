@@ -111,7 +111,11 @@ EpsilonDecay = Annotated[float, _about("share of the run over which ε falls", g
 TraceOption = Annotated[float, _about("λ of the targets", **SHARE)]
 
 
+ValueGradNorm = Annotated[float, _about("gradient clipping", **POSITIVE)]
+
+
 class PQNSettings(OnPolicySettings, frozen=True, kw_only=True):
+    max_grad_norm: ValueGradNorm = 10.0
     sharing: SharingOption = "id"
     value_scale: ValueScaleOption = 0.0
     td_lambda: TraceOption = 0.7
@@ -121,6 +125,7 @@ class PQNSettings(OnPolicySettings, frozen=True, kw_only=True):
 
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
+    max_grad_norm: ValueGradNorm = 10.0
     value_scale: ValueScaleOption = 0.0
     buffer_steps: Annotated[int, _about("steps that replay keeps", ge=1, le=10**13)] = 100_000
     buffer_float16: Annotated[bool, _about("keep real observations in half precision")] = False

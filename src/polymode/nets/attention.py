@@ -9,10 +9,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
+from numpy.random import Generator
 
 from polymode.nets.distributions import Categorical
-from polymode.nets.layers import Dense
+from polymode.nets.layers import Dense, uniform_weights
 from polymode.types import Entities, Spec
 
 HEADS = 2
@@ -50,12 +51,12 @@ class EntityEncoder(eqx.Module):
     slots: Float[Array, "copy entity size"]
     spec: Spec = eqx.field(static=True)
 
-    def __init__(self, spec: Spec, key: PRNGKeyArray, copies: int) -> None:
-        self.spec, layout, keys = spec, _layout(spec), jax.random.split(key, 3)
-        self.other = Dense(layout.other_size, ENTITY_WIDTH, keys[0], copies, gain=2.0)
-        self.own = Dense(layout.own_size, 2 * ENTITY_WIDTH, keys[1], copies)
+    def __init__(self, spec: Spec, rng: Generator, copies: int) -> None:
+        self.spec, layout = spec, _layout(spec)
+        self.other = Dense(layout.other_size, ENTITY_WIDTH, rng, copies, gain=2.0)
+        self.own = Dense(layout.own_size, 2 * ENTITY_WIDTH, rng, copies)
         shape = copies, spec.agents - 1 + layout.enemies, ENTITY_WIDTH
-        self.slots = jax.random.uniform(keys[2], shape, None, -0.3, 0.3)
+        self.slots = uniform_weights(rng, shape, 0.3)
 
     @property
     def size(self) -> int:
@@ -86,9 +87,9 @@ class Aim(eqx.Module):
     query: Dense
     spec: Spec = eqx.field(static=True)
 
-    def __init__(self, spec: Spec, width: int, key: PRNGKeyArray, copies: int) -> None:
+    def __init__(self, spec: Spec, width: int, rng: Generator, copies: int) -> None:
         self.spec = spec
-        self.query = Dense(width, ENTITY_WIDTH, key, copies, gain=0.01)
+        self.query = Dense(width, ENTITY_WIDTH, rng, copies, gain=0.01)
 
     def __call__(self, hidden: Array, scene: Scene) -> Float[Array, "*batch seat action"]:
         layout = _layout(self.spec)
@@ -107,12 +108,12 @@ class Briefing(eqx.Module):
     query: Dense
     spec: Spec = eqx.field(static=True)
 
-    def __init__(self, spec: Spec, width: int, key: PRNGKeyArray) -> None:
-        self.spec, keys = spec, jax.random.split(key, 3)
-        self.action = Dense(spec.actions, ENTITY_WIDTH, keys[0], gain=spec.actions**0.5 / 2)
+    def __init__(self, spec: Spec, width: int, rng: Generator) -> None:
+        self.spec = spec
+        self.action = Dense(spec.actions, ENTITY_WIDTH, rng, gain=spec.actions**0.5 / 2)
         has_targets = _layout(spec).first_target_action is not None
-        self.targeted = Dense(1, ENTITY_WIDTH, keys[1], gain=0.3) if has_targets else None
-        self.query = Dense(width, ENTITY_WIDTH, keys[2])
+        self.targeted = Dense(1, ENTITY_WIDTH, rng, gain=0.3) if has_targets else None
+        self.query = Dense(width, ENTITY_WIDTH, rng)
 
     def __call__(
         self, hidden: Array, scene: Scene, told: Float[Array, "*batch seat agent action"]

@@ -1,9 +1,9 @@
 """Value networks for the actor-critic methods."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.nets.inputs import (
     central_inputs,
@@ -24,12 +24,10 @@ class Critic(eqx.Module):
     task: Task = eqx.field(static=True)
     central: bool = eqx.field(static=True)
 
-    def __init__(
-        self, task: Task, width: int, depth: int, central: bool, key: PRNGKeyArray
-    ) -> None:
+    def __init__(self, task: Task, width: int, depth: int, central: bool, rng: Generator) -> None:
         self.task, self.central = task, central
         size = central_size(task) if central else seat_size(task) + task.spec.agents
-        self.network = MLP(size, 1, width, depth, key, gain=0.1)
+        self.network = MLP(size, 1, width, depth, rng, gain=0.1)
 
     def __call__(self, view: View) -> Float[Array, "*batch one_or_seat"]:
         if self.central:
@@ -47,12 +45,12 @@ class JointActionCritic(eqx.Module):
     rest: MLP
     task: Task = eqx.field(static=True)
 
-    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+    def __init__(self, task: Task, width: int, rng: Generator) -> None:
         self.task = task
-        keys, actions = jax.random.split(key, 3), task.spec.actions
-        self.from_observations = Dense(task.seats * seat_size(task), width, keys[0])
-        self.from_actions = Dense(actions, width, keys[1], task.seats)
-        self.rest = MLP(width, 1, width, 1, keys[2], gain=0.1)
+        actions = task.spec.actions
+        self.from_observations = Dense(task.seats * seat_size(task), width, rng)
+        self.from_actions = Dense(actions, width, rng, task.seats)
+        self.rest = MLP(width, 1, width, 1, rng, gain=0.1)
 
     def situation(self, view: View) -> Float[Array, "*batch width"]:
         return self.from_observations(flatten_seats(seat_inputs(self.task, view)))

@@ -1,10 +1,10 @@
 """From an agent's encoding to its logits, alone or knowing the actions chosen before its own."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.nets.attention import ENTITY_WIDTH, Aim, Briefing
 from polymode.nets.inputs import flatten_seats
@@ -22,10 +22,10 @@ class CueWeights(eqx.Module):
     by_role: Dense
     task: Task = eqx.field(static=True)
 
-    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
+    def __init__(self, task: Task, design: Design, rng: Generator) -> None:
         self.task = task
         roles = 1 + max(cue.role for cue in task.cues)
-        self.by_role = Dense(design.width, roles, key, design.copies(task), OUTPUT_GAIN)
+        self.by_role = Dense(design.width, roles, rng, design.copies(task), OUTPUT_GAIN)
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         actions, features, roles = np.array(self.task.cues).T
@@ -48,13 +48,13 @@ class Head(eqx.Module):
     cues: CueWeights | None
 
     def __init__(
-        self, task: Task, design: Design, key: PRNGKeyArray, gain: float = OUTPUT_GAIN
+        self, task: Task, design: Design, rng: Generator, gain: float = OUTPUT_GAIN
     ) -> None:
-        spec, copies, keys = task.spec, design.copies(task), jax.random.split(key, 3)
-        self.output = Dense(design.width, spec.actions, keys[0], copies, gain)
+        spec, copies = task.spec, design.copies(task)
+        self.output = Dense(design.width, spec.actions, rng, copies, gain)
         aims = design.attention and spec.entities and spec.entities.first_target_action is not None
-        self.aim = Aim(spec, design.width, keys[1], copies) if aims else None
-        self.cues = CueWeights(task, design, keys[2]) if task.cues else None
+        self.aim = Aim(spec, design.width, rng, copies) if aims else None
+        self.cues = CueWeights(task, design, rng) if task.cues else None
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         scores = self.output(encoding.hidden, agent)
@@ -70,19 +70,19 @@ class Decoder(eqx.Module):
     hidden: Stack
     head: Head
 
-    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
-        keys, width = jax.random.split(key, 5), design.width
-        self.own = Dense(width, width, keys[0])
+    def __init__(self, task: Task, design: Design, rng: Generator) -> None:
+        width = design.width
+        self.own = Dense(width, width, rng)
         if design.attention:
-            self.briefing = Briefing(task.spec, width, keys[1])
-            self.told = Dense(ENTITY_WIDTH, width, keys[2])
+            self.briefing = Briefing(task.spec, width, rng)
+            self.told = Dense(ENTITY_WIDTH, width, rng)
         else:
             self.briefing = None
             # Scaled for one-hot rows, so that one teammate's action is a clear signal.
             size = (task.seats + 1) * task.spec.actions
-            self.told = Dense(size, width, keys[2], gain=(size / task.seats) ** 0.5 / 2)
-        self.hidden = Stack(width, width, 1, keys[3])
-        self.head = Head(task, design, keys[4])
+            self.told = Dense(size, width, rng, gain=(size / task.seats) ** 0.5 / 2)
+        self.hidden = Stack(width, width, 1, rng)
+        self.head = Head(task, design, rng)
 
     def __call__(
         self, encoding: Encoding, told: Float[Array, "*batch seat other action"]

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from polymode.types import Task, View
@@ -15,9 +16,17 @@ def seat_size(task: Task) -> int:
     return task.spec.obs_size + task.derived_size
 
 
+def _joined(standard: Array, scale: float, derived: Array) -> Float[Array, "*batch size"]:
+    scales = np.repeat([scale, 1 / 255], [standard.shape[-1], derived.shape[-1]])
+    # Joined before they become floats, while bits and derived features are a byte each.
+    small = jnp.uint8 if standard.dtype in (bool, jnp.uint8) else jnp.float32
+    joined = jnp.concatenate([standard.astype(small), derived.astype(small)], -1)
+    return joined.astype(jnp.float32) * scales.astype(np.float32)
+
+
 def seat_inputs(task: Task, view: View) -> Float[Array, "*batch seat size"]:
     """Each seat's own observation and derived features."""
-    return jnp.concatenate([view.obs.astype(jnp.float32) * task.obs_scale, derived_inputs(view)], -1)
+    return _joined(view.obs, task.obs_scale, view.derived)
 
 
 def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
@@ -31,11 +40,10 @@ def central_size(task: Task) -> int:
 
 def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
     """The global state, with the derived features of the mover or of every agent."""
-    derived = derived_inputs(view)
+    derived = view.derived
     if task.spec.turn_based and task.seats > 1:
-        derived = jnp.where(view.acting[..., None], derived, 0).sum(-2, keepdims=True)
-    state = view.state.astype(jnp.float32) * task.obs_scale
-    return jnp.concatenate([state, flatten_seats(derived)], -1)
+        derived = jnp.where(view.acting[..., None], derived, 0).max(-2, keepdims=True)
+    return _joined(view.state, task.obs_scale, flatten_seats(derived))
 
 
 def flatten_seats(rows: Float[Array, "*batch seat size"]) -> Float[Array, "*batch all"]:

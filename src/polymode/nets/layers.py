@@ -6,7 +6,8 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
+from numpy.random import Generator
 
 # Whose weights each row takes. None means that the seat axis lists every agent in order.
 Agents = Int[Array, "*batch seat"] | None
@@ -49,6 +50,11 @@ def matmul(x: Array, weight: Array | np.ndarray) -> Array:
     return (x.reshape(-1, x.shape[-1]) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
 
 
+def uniform_weights(rng: Generator, shape: tuple[int, ...], limit: float) -> Array:
+    # Drawn on the host: compiling a generator for each layer would take seconds.
+    return jax.device_put(limit * (2 * rng.random(shape, np.float32) - 1))
+
+
 class Dense(eqx.Module):
     """An affine map. With several copies, the axis before the features is the seat."""
 
@@ -56,11 +62,11 @@ class Dense(eqx.Module):
     bias: Float[Array, "copy outputs"]
 
     def __init__(
-        self, inputs: int, outputs: int, key: PRNGKeyArray, copies: int = 1, gain: float = 1.0
+        self, inputs: int, outputs: int, rng: Generator, copies: int = 1, gain: float = 1.0
     ) -> None:
         limit = gain * (3 / inputs) ** 0.5
-        self.weight = jax.random.uniform(key, (copies, inputs, outputs), None, -limit, limit)
-        self.bias = jnp.zeros((copies, outputs))
+        self.weight = uniform_weights(rng, (copies, inputs, outputs), limit)
+        self.bias = jax.device_put(np.zeros((copies, outputs), np.float32))
 
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         copies = len(self.weight)
@@ -81,11 +87,10 @@ class Stack(eqx.Module):
     layers: list[Dense]
 
     def __init__(
-        self, inputs: int, width: int, depth: int, key: PRNGKeyArray, copies: int = 1
+        self, inputs: int, width: int, depth: int, rng: Generator, copies: int = 1
     ) -> None:
         sizes = pairwise([inputs] + [width] * depth)
-        keys = jax.random.split(key, depth)
-        self.layers = [Dense(*size, key, copies) for size, key in zip(sizes, keys, strict=True)]
+        self.layers = [Dense(*size, rng, copies) for size in sizes]
 
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         for layer in self.layers:
@@ -105,13 +110,12 @@ class MLP(eqx.Module):
         outputs: int,
         width: int,
         depth: int,
-        key: PRNGKeyArray,
+        rng: Generator,
         copies: int = 1,
         gain: float = 1.0,
     ) -> None:
-        hidden_key, output_key = jax.random.split(key)
-        self.hidden = Stack(inputs, width, depth, hidden_key, copies)
-        self.output = Dense(width if depth else inputs, outputs, output_key, copies, gain)
+        self.hidden = Stack(inputs, width, depth, rng, copies)
+        self.output = Dense(width if depth else inputs, outputs, rng, copies, gain)
 
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         return self.output(self.hidden(x, agent), agent)
@@ -123,10 +127,9 @@ class GRU(eqx.Module):
     from_input: Dense
     from_memory: Dense
 
-    def __init__(self, width: int, key: PRNGKeyArray, copies: int = 1) -> None:
-        input_key, memory_key = jax.random.split(key)
-        self.from_input = Dense(width, 3 * width, input_key, copies)
-        self.from_memory = Dense(width, 3 * width, memory_key, copies)
+    def __init__(self, width: int, rng: Generator, copies: int = 1) -> None:
+        self.from_input = Dense(width, 3 * width, rng, copies)
+        self.from_memory = Dense(width, 3 * width, rng, copies)
 
     def __call__(
         self,

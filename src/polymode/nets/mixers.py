@@ -6,7 +6,8 @@ from typing import Literal
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.nets.distributions import best_legal, value_of
 from polymode.nets.inputs import central_inputs, central_size, flatten_seats, one_hot_actions
@@ -51,10 +52,10 @@ class Monotonic(Mixer):
     task: Task = eqx.field(static=True)
     width: int = eqx.field(static=True)
 
-    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+    def __init__(self, task: Task, width: int, rng: Generator) -> None:
         self.task, self.width = task, width
         outputs = (task.seats + 2) * width + 1
-        self.hypernetwork = MLP(central_size(task), outputs, 2 * width, 1, key)
+        self.hypernetwork = MLP(central_size(task), outputs, 2 * width, 1, rng)
 
     def __call__(self, q: Array, actions: Array, view: View) -> Array:
         own, width, seats = _chosen(q, actions, view), self.width, self.task.seats
@@ -73,14 +74,13 @@ class Duplex(Mixer):
     from_actions: MLP
     task: Task = eqx.field(static=True)
 
-    def __init__(self, task: Task, width: int, key: PRNGKeyArray) -> None:
+    def __init__(self, task: Task, width: int, rng: Generator) -> None:
         self.task = task
-        state_key, action_key = jax.random.split(key)
         size, seats = central_size(task), task.seats
         outputs = 2 * seats + QPLEX_HEADS * (seats + 1)
-        self.from_state = MLP(size, outputs, 2 * width, 1, state_key, gain=0.1)
+        self.from_state = MLP(size, outputs, 2 * width, 1, rng, gain=0.1)
         size += seats * task.spec.actions
-        self.from_actions = MLP(size, QPLEX_HEADS * seats, 2 * width, 1, action_key)
+        self.from_actions = MLP(size, QPLEX_HEADS * seats, 2 * width, 1, rng)
 
     def __call__(self, q: Array, actions: Array, view: View) -> Array:
         seats, state = self.task.seats, central_inputs(self.task, view)
@@ -100,7 +100,7 @@ class Duplex(Mixer):
         return total.sum(-1, keepdims=True)
 
 
-def new_mixer(name: MixerName, task: Task, width: int, key: PRNGKeyArray) -> Mixer:
+def new_mixer(name: MixerName, task: Task, width: int, rng: Generator) -> Mixer:
     if name in ("iql", "vdn"):
         return Independent() if name == "iql" else Sum()
-    return (Monotonic if name == "qmix" else Duplex)(task, width, key)
+    return (Monotonic if name == "qmix" else Duplex)(task, width, rng)

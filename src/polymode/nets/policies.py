@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.nets.actor import Actor
 from polymode.nets.decoders import Decoder, Head
@@ -62,10 +63,9 @@ class IndependentActor(StochasticActor):
     torso: Torso
     head: Head
 
-    def __init__(self, task: Task, design: Design, key: PRNGKeyArray) -> None:
-        torso_key, head_key = jax.random.split(key)
-        self.torso = Torso(task, design, torso_key)
-        self.head = Head(task, design, head_key)
+    def __init__(self, task: Task, design: Design, rng: Generator) -> None:
+        self.torso = Torso(task, design, rng)
+        self.head = Head(task, design, rng)
 
     def logits(self, views: View, memory: Array) -> Float[Array, "time env seat action"]:
         return self.head(self.torso.unroll(views, memory)[0], views.agent)
@@ -106,10 +106,9 @@ class AutoRegressiveActor(StochasticActor):
     decoder: Decoder
     random_order: bool = eqx.field(static=True)
 
-    def __init__(self, task: Task, design: Design, random_order: bool, key: PRNGKeyArray) -> None:
-        torso_key, decoder_key = jax.random.split(key)
-        self.torso = Torso(task, design, torso_key)
-        self.decoder = Decoder(task, design, decoder_key)
+    def __init__(self, task: Task, design: Design, random_order: bool, rng: Generator) -> None:
+        self.torso = Torso(task, design, rng)
+        self.decoder = Decoder(task, design, rng)
         self.random_order = random_order
 
     def sample(

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+from numpy.random import Generator
 
 from polymode.nets.actor import Actor
 from polymode.nets.decoders import Head
@@ -61,20 +62,19 @@ class QTeam(eqx.Module):
         task: Task,
         design: Design,
         mixer: Mixer,
-        key: PRNGKeyArray,
+        rng: Generator,
         *,
         dueling: bool = False,
         own_heads: bool = False,
         announces: bool = False,
     ) -> None:
-        keys = jax.random.split(key, 4)
         width, copies, spec = design.width, design.copies(task), task.spec
         self.mixer, self.announces = mixer, announces
-        self.torso = Torso(task, design, keys[0], announces * (spec.agents - 1) * spec.actions)
-        self.head = Head(task, design, keys[1], OUTPUT_GAIN)
-        self.value_head = Dense(width, 1, keys[2], copies, OUTPUT_GAIN) if dueling else None
+        self.torso = Torso(task, design, rng, announces * (spec.agents - 1) * spec.actions)
+        self.head = Head(task, design, rng, OUTPUT_GAIN)
+        self.value_head = Dense(width, 1, rng, copies, OUTPUT_GAIN) if dueling else None
         self.own_heads = (
-            Dense(width, spec.actions, keys[3], spec.agents, OUTPUT_GAIN) if own_heads else None
+            Dense(width, spec.actions, rng, spec.agents, OUTPUT_GAIN) if own_heads else None
         )
 
     @property

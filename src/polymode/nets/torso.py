@@ -6,7 +6,8 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
+from numpy.random import Generator
 
 from polymode.nets.attention import EntityEncoder, Scene
 from polymode.nets.inputs import derived_inputs, identities, seat_inputs, seat_size
@@ -41,15 +42,14 @@ class Torso(eqx.Module):
     task: Task = eqx.field(static=True)
     design: Design = eqx.field(static=True)
 
-    def __init__(self, task: Task, design: Design, key: PRNGKeyArray, extra_size: int = 0) -> None:
+    def __init__(self, task: Task, design: Design, rng: Generator, extra_size: int = 0) -> None:
         self.task, self.design = task, design
-        encoder_key, gru_key, entity_key = jax.random.split(key, 3)
         copies = design.copies(task)
-        self.entities = EntityEncoder(task.spec, entity_key, copies) if design.attention else None
+        self.entities = EntityEncoder(task.spec, rng, copies) if design.attention else None
         size = seat_size(task) if self.entities is None else self.entities.size + task.derived_size
         size += extra_size + (task.spec.agents if design.sharing == "id" else 0)
-        self.encoder = Stack(size, design.width, design.depth, encoder_key, copies)
-        self.gru = GRU(design.width, gru_key, copies) if design.recurrent else None
+        self.encoder = Stack(size, design.width, design.depth, rng, copies)
+        self.gru = GRU(design.width, rng, copies) if design.recurrent else None
 
     @property
     def memory_size(self) -> int:

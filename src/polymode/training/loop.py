@@ -6,11 +6,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from polymode.errors import RunError, UsageError
-from polymode.randomness import new_key
 from polymode.training import tensors
 from polymode.training.config import RunConfig
 from polymode.training.folder import BEST, CHECKPOINT, METRICS, POLICY, RESULT, RunFolder
@@ -41,16 +39,15 @@ class Trainer:
     def __init__(self, folder: RunFolder, config: RunConfig, program: Program) -> None:
         self.folder, self.config, self.program = folder, config, program
         self._clocks = time.monotonic(), time.process_time()
-        key = new_key(config.seed)
         if folder.has(CHECKPOINT):
-            state = program.init.eval_shape(key)
+            state = program.shapes
             like = {"state": state, "best": program.actor(state)}
             saved, notes = tensors.read(folder.path / CHECKPOINT, like)
             self.state, self.best, self.history = saved["state"], saved["best"], History(**notes)
         elif folder.has(METRICS):
             raise UsageError(f"The run folder is damaged: {folder.path / CHECKPOINT} is missing.")
         else:
-            self.state, self.history = program.init(key), History()
+            self.state, self.history = program.init(config.seed), History()
             self.best = self._actor_copy()
         self._seconds_per_update: float | None = None
         self._compiled = False
@@ -171,7 +168,7 @@ class Trainer:
 
     def _actor_copy(self) -> Any:
         # The next chunk reuses the state's buffers.
-        return jax.tree.map(lambda x: jnp.asarray(np.array(x)), self.program.actor(self.state))
+        return jax.tree.map(lambda x: jax.device_put(np.array(x)), self.program.actor(self.state))
 
     def _tick(self) -> None:
         clocks = time.monotonic(), time.process_time()

@@ -6,7 +6,6 @@ import jax
 import psutil
 
 from polymode.errors import UsageError
-from polymode.randomness import new_key
 from polymode.training.program import Program
 
 # Writing a checkpoint briefly holds two more copies of the state.
@@ -20,8 +19,7 @@ def available_bytes() -> int:
 
 
 def check_fits(program: Program) -> None:
-    state = program.init.eval_shape(new_key(0))
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(program.shapes))
     available = available_bytes()
     if COPIES * size > available:
         replays = "buffer_steps" in program.settings.__struct_fields__

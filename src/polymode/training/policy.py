@@ -106,6 +106,6 @@ def load(run: str | PathLike[str], *, best: bool = False) -> Policy:
     features = None if config.environment.family == CUSTOM else config.rules().features
     seating = Seating.chosen(config.spec, features, config.settings)
     method = find_method(config.method).build(seating.task, config.settings)
-    like = jax.eval_shape(method.new_actor, new_key(0))
+    like = jax.eval_shape(lambda: method.new_actor(np.random.default_rng(0)))
     actor, notes = tensors.read(folder.path / name, like)
     return Policy(config, seating, actor, notes["steps"])

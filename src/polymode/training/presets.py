@@ -10,56 +10,82 @@ from polymode.types import Spec
 # From "all", a method's groups or its name, to settings. The later of those wins.
 Presets = dict[str, dict[str, Any]]
 
+# Starts hot enough to find every mode and cools until only the best are left.
+_EVERY_MODE = {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.002}
+
 
 def _one_step(spec: Spec) -> Presets:
     large = prod(spec.action_counts) > 5000
     return {
-        "all": {"num_envs": 512, "rollout": 1, "depth": 1, "steps": 1_000_000 if large else 400_000},
-        "pg": {"epochs": 1, "minibatches": 1, "critic_width": 8, "critic_depth": 1, "lr": 3e-3},
-        "pg-ar": {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.002},
-        "value": {"num_envs": 128, "steps": 100_000, "max_grad_norm": 10.0},
-        "replay": {"batch_size": 256, "updates": 1, "buffer_steps": 20_000},
+        "all": {"rollout": 1, "depth": 1, "lr": 3e-3},
+        "pg": {
+            "steps": 1_000_000 if large else 400_000,
+            "num_envs": 512,
+            "epochs": 1,
+            "minibatches": 1,
+            "critic_width": 8,
+            "critic_depth": 1,
+        },
+        "pg-ar": _EVERY_MODE,
+        "value": {"steps": 500_000 if large else 150_000, "epsilon_decay": 0.5},
+        "replay": {"batch_size": 256, "updates": 1, "buffer_steps": 50_000},
         "pqn": {"epochs": 1, "minibatches": 1},
+        "cds": {"intrinsic_final_share": 0.0},
+    }
+
+
+def _two_step(spec: Spec) -> Presets:
+    return {
+        "all": {"steps": 100_000, "num_envs": 64, "rollout": 2, "depth": 1, "lr": 3e-3},
+        "replay": {"updates": 2, "batch_size": 64},
+        "pg-ar": _EVERY_MODE,
+        "cds": {"intrinsic_final_share": 0.0},
+        "sad": {"n_step": 1},
     }
 
 
 def _bridge(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 1_500_000, "num_envs": 128, "rollout": 16},
-        "pg-ar": {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share": 0.05},
+        "all": {"steps": 1_000_000, "rollout": 16},
+        "pg-ar": _EVERY_MODE | {"joint_entropy_final_share": 0.05},
+        "value": {"lr": 3e-3, "epsilon_end": 0.1, "epsilon_decay": 0.6},
+        "replay": {"num_envs": 64, "rollout": 8, "batch_size": 32, "updates": 2},
+        "maddpg": {"value_scale": 0.05, "updates": 4},
+        "cds": {"intrinsic_final_share": 0.0},
     }
 
 
 def _hanabi(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 20_000_000, "num_envs": 512, "rollout": 32, "width": 128},
+        "all": {"steps": 5_000_000, "width": 128, "eval_greedy": True},
         "pg": {
+            "num_envs": 512,
             "epochs": 1,
             "minibatches": 16,
-            "critic_width": 128,
             "gae_lambda": 0.85,
             "entropy": 0.05,
             "entropy_final_share": 0.2,
         },
+        # With one mover, the joint policy is the mover's, and the plain entropy bonus serves.
         "pg-ar": {"joint_entropy": 0.0},
-        "value": {"value_scale": 4.0, "max_grad_norm": 10.0, "lr": 1e-3},
-        "replay": {
+        "value": {
+            "steps": 3_000_000,
+            "value_scale": 4.0,
+            "lr": 1e-3,
             "num_envs": 256,
             "rollout": 16,
-            "batch_size": 32,
-            "updates": 12,
-            "buffer_steps": 200_000,
-            "n_step": 3,
         },
+        "replay": {"batch_size": 32, "updates": 12, "buffer_steps": 200_000, "n_step": 3},
+        "sad": {"ladder_top": 0.1},
     }
 
 
 def _smax(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 3_000_000, "num_envs": 128, "rollout": 32, "eval_episodes": 256},
+        "all": {"steps": 2_000_000, "eval_episodes": 256},
         "pg": {"entropy": 0.01},
         "pg-ar": {"encoder": "attention", "order": "random", "joint_entropy": 0.0},
-        "value": {"value_scale": 0.5, "max_grad_norm": 10.0},
+        "value": {"value_scale": 0.5},
         "replay": {"buffer_float16": True, "rollout": 16, "n_step": 8, "td_lambda": 0.7},
     }
 
@@ -69,6 +95,7 @@ def _general(spec: Spec) -> Presets:
 
 
 _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
+    "two-step": _two_step,
     "bridge": _bridge,
     "hanabi": _hanabi,
     "smax": _smax,
@@ -78,6 +105,10 @@ _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
 def defaults(family: str, spec: Spec, method: MethodEntry) -> dict[str, Any]:
     presets = _BY_FAMILY.get(family, _general)(spec)
     values: dict[str, Any] = {}
-    for group in "all", *method.groups, method.name:
-        values |= presets.get(group, {})
-    return values
+    for group in "all", *method.groups:
+        shared = presets.get(group, {}).items()
+        # A group's entry may hold a setting that one of its methods does without.
+        values |= {
+            k: v for k, v in shared if k == "steps" or k in method.settings.__struct_fields__
+        }
+    return values | presets.get(method.name, {})

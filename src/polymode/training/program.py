@@ -1,11 +1,14 @@
 """An environment and a method, compiled together into one training program."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int, PRNGKeyArray
+from numpy.random import default_rng
 
 from polymode.envs.base import Environment
 from polymode.envs.batching import Batch
@@ -13,6 +16,7 @@ from polymode.methods.base import Metrics
 from polymode.methods.registry import find_method
 from polymode.methods.settings import Settings
 from polymode.nets.actor import Actor
+from polymode.randomness import new_key
 from polymode.training.episodes import Player
 from polymode.training.rollout import Games, Tally, roll_out, start_games
 from polymode.training.seating import Seating
@@ -43,8 +47,16 @@ class Program:
         self.seating = Seating.chosen(rules.spec, rules.features, settings)
         self.method = find_method(method).build(self.seating.task, settings)
         self.player = Player(rules, self.seating)
-        self.init = jax.jit(self._init)
+        self._start = jax.jit(self._init)
         self.run = jax.jit(self._run, donate_argnums=0)
+
+    def init(self, seed: int) -> TrainState:
+        return self._start(self.method.new_model(default_rng(seed)), np.uint32(seed))
+
+    @cached_property
+    def shapes(self) -> TrainState:
+        """The shapes and types of a state, without its memory."""
+        return jax.eval_shape(lambda: self.init(0))
 
     def actor(self, state: TrainState) -> Actor:
         return self.method.actor(state.learner)
@@ -68,11 +80,11 @@ class Program:
     def _no_metrics(self) -> Metrics:
         return {name: jnp.zeros(()) for name in self.method.metric_names}
 
-    def _init(self, key: PRNGKeyArray) -> TrainState:
-        key, learner_key, games_key = jax.random.split(key, 3)
+    def _init(self, model: Any, seed: Array) -> TrainState:
+        key, games_key = jax.random.split(new_key(seed))
         games = start_games(self.batch, jnp.zeros(()), games_key)
         example = self.seating.look(self.batch.rules, games.batch.games, games.first)
-        learner = self.method.init(learner_key, example)
+        learner = self.method.init(model, example)
         size = self.method.actor(learner).memory_size
         games = games._replace(memory=self.seating.blank_memory(self.settings.num_envs, size))
         zero = jnp.zeros((), jnp.int32)

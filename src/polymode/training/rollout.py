@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.envs.batching import Batch, BatchState
@@ -23,7 +24,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Tally":
-        return cls(jnp.zeros((), jnp.int32), jnp.zeros((), jnp.int32), jnp.zeros(()))
+        return cls(*jax.device_put((np.int32(0), np.int32(0), np.float32(0))))
 
 
 class Games(NamedTuple):

@@ -31,7 +31,9 @@ class Seating:
         return Task(self.spec, seats, features.size, features.obs_scale, features.cues)
 
     def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
-        seen, mover = rules.observe_mover(games) if self.mover_only else (rules.observe(games), None)
+        seen, mover = (
+            rules.observe_mover(games) if self.mover_only else (rules.observe(games), None)
+        )
         return self._view(seen._replace(state=rules.scale_state(seen.state)), mover, first)
 
     def read(self, seen: Observation, first: Bool[Array, " env"]) -> View:

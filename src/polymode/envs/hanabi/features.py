@@ -63,7 +63,11 @@ class CardFeatures:
     def size(self) -> int:
         cards = self.sizes.players * self.sizes.hand
         visible = cards - self.sizes.hand
-        return STATUSES * (visible + cards + 2 * self.sizes.hints) + 2 * cards + POINTERS * self.sizes.hand
+        return (
+            STATUSES * (visible + cards + 2 * self.sizes.hints)
+            + 2 * cards
+            + POINTERS * self.sizes.hand
+        )
 
     @property
     def cues(self) -> tuple[Cue, ...]:
@@ -74,7 +78,7 @@ class CardFeatures:
         pointers = by_hint + 2 * STATUSES * hints
         of_card = [*range(beliefs, by_hint, players * hand), *range(pointers, self.size, hand)]
         of_hint = range(by_hint, pointers, hints)
-        # Discards, plays, colour hints, rank hints: first action, count, and each row's first feature.
+        # For discards, plays and both kinds of hint: first action, count, and first features.
         kinds = [
             (0, hand, of_card),
             (hand, hand, of_card),

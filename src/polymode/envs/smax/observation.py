@@ -71,7 +71,7 @@ def _world_state(battle: Map, figures: Figures, state: State) -> Float[Array, "s
 
 
 def scale_state(battle: Map, state: Float[Array, "env state"]) -> Float[Array, "env state"]:
-    """SMAX's state holds raw positions, and cooldowns that fall without limit while a unit rests."""
+    """SMAX's state holds raw positions, and cooldowns that keep falling while a unit rests."""
     units, kinds = len(battle.allies) + len(battle.enemies), len(battle.kinds)
     row = [1, 4 / battle.width, 4 / battle.height, 1] + [1] * kinds
     rows = state[:, : units * len(row)].reshape(len(state), units, len(row))

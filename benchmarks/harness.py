@@ -1,0 +1,75 @@
+"""Running the command line as a user would, and measuring it."""
+
+import contextlib
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+import polymode
+
+OUT = Path("runs/benchmarks")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gb: float
+
+
+def measure(*arguments: object) -> Cost:
+    """Run `polymode` in a new process with no compile cache."""
+    command = [sys.executable, "-m", "polymode", *map(str, arguments)]
+    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=cold)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {' '.join(command)}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9)
+
+
+def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polymode.Run], Cost]:
+    """Seeds 0, 1, ... and the cost of the first, from the command to its result."""
+    out = OUT / f"{Path(env.replace(':', '-')).stem}-{method}"
+    changes = ["--set", *settings] if settings else []
+    options = "--seeds", seeds, "--out", out, "--overwrite", "--quiet", *changes
+    cost = measure("train", env, method, *options)
+    runs = [polymode.Run(out / f"seed-{seed}") for seed in range(seeds)]
+    later = sum(run.result["seconds"] for run in runs[1:])
+    return runs, cost._replace(seconds=cost.seconds - later)
+
+
+def span(values: Iterable[float], style: str) -> str:
+    """The lowest and highest value, or one if they print alike."""
+    ordered = sorted(values)
+    low, high = format(ordered[0], style), format(ordered[-1], style)
+    return low if low == high else f"{low} to {high}"
+
+
+def header(*names: str) -> None:
+    print(f"\n{hardware()}; JAX {jax.__version__}\n")
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def hardware() -> str:
+    device = jax.devices()[0]
+    if device.platform != "cpu":
+        return device.device_kind
+    model = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        model = next(line for line in lines if line.startswith("model name")).split(": ")[1]
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return f"{model}, {cores} core{'' if cores == 1 else 's'}"

@@ -1,0 +1,110 @@
+"""Seeded learning, with default settings unless a test says otherwise."""
+
+import jax
+import numpy as np
+import pytest
+
+import polymode
+from polymode.analysis.strategies import effective_modes
+from polymode.envs.registry import open_environment
+from polymode.methods.registry import METHODS
+from polymode.training.config import RunConfig
+from polymode.training.program import Program
+from tests.tiny import Recall, Rig, table_game
+
+UNIFORM = {"epsilon_start": 1, "epsilon_end": 1}
+
+
+def success_and_modes(rig):
+    played = rig.play(20_000)
+    _, counts = np.unique(played.actions[played.wins], axis=0, return_counts=True)
+    return played.wins.mean(), effective_modes(counts)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_finds_the_one_optimum_of_an_additive_game(method):
+    # Unequal agents, and an optimum that a shared policy can reach too.
+    rig = Rig(table_game(np.add.outer([10, 30], [0, 50, 40, 20]) - 500), method, steps=50_000)
+    assert (rig.play().actions[..., 0] < 2).all()
+    assert rig.train().score()["win_rate"] > 0.99
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_tensor_of_a_recurrent_team_is_trained(method):
+    rig = Rig(Recall(), method, network="gru", steps=30_000, num_envs=32, rollout=6, width=32)
+
+    def weights():
+        parts = [part.model for part in rig.learner if hasattr(part, "adam")]
+        return {jax.tree_util.keystr(p): np.array(x) for p, x in jax.tree.leaves_with_path(parts)}
+
+    before = weights()
+    rig.train()
+    assert [name for name, x in weights().items() if (x == before[name]).all()] == []
+    # Without memory, half is the most that a team can win.
+    assert rig.score(greedy=True)["win_rate"] == 1
+
+
+@pytest.mark.parametrize("env", ["bridge", "hanabi:3", "smax:2s3z"])
+def test_every_method_has_working_defaults(env):
+    definition, rules = open_environment(env)
+    for method in METHODS:
+        config = RunConfig.resolve(definition, rules, method, {})
+        program = Program(rules, method, config.settings)
+        state = program.shapes
+        assert config.steps >= 100 * config.settings.batch_steps
+        assert program.run.eval_shape(state, np.int32(1), np.float32(1)) == state
+
+
+@pytest.mark.parametrize("method", ["pg-id", "pg-ind"])
+def test_agent_specific_policies_settle_on_one_permutation(method):
+    success, modes = success_and_modes(Rig("permutation:4", method).train())
+    assert success >= 0.99
+    assert modes < 1.05
+
+
+def test_a_shared_policy_cannot_beat_chance_on_permutations():
+    assert success_and_modes(Rig("permutation:4", "pg-shared").train())[0] < 24 / 256 + 0.007
+
+
+@pytest.mark.parametrize("order", ["fixed", "random"])
+def test_an_auto_regressive_policy_covers_every_permutation(order):
+    success, modes = success_and_modes(Rig("permutation:4", "pg-ar", order=order).train())
+    assert success >= 0.99
+    assert modes >= 23.5
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, -3e7)])
+def test_modes_are_even_when_first_moves_have_unequal_completions(scale, offset):
+    payoff = np.array([[1, 1, 1, 1, 1], [0, -9, 0.9, 0, 1], [0.9, 0, 0, -9, 0]])
+    success, modes = success_and_modes(Rig(table_game(payoff * scale + offset), "pg-ar").train())
+    assert success >= 0.98
+    assert modes >= 0.95 * 6
+
+
+def test_agents_with_identities_find_the_best_way_over_the_bridge():
+    score = Rig("bridge", "pg-id").train().score(1, greedy=True)
+    assert (round(score["return"], 4), score["length"]) == (-0.4822, 11)
+
+
+def test_hanabi_is_learned_from_the_first_moves():
+    assert Rig("hanabi:2", "pg-id", steps=800_000).train().score(greedy=True)["return"] > 8
+
+
+@pytest.mark.parametrize("method", ["pg-id", "pg-ar"])
+def test_attention_policies_learn_to_fight(method):
+    rig = Rig("smax:3m", method, encoder="attention", steps=300_000)
+    assert rig.train().score(greedy=True)["win_rate"] > 0.4
+
+
+@pytest.mark.parametrize(
+    ("method", "least", "most"), [("vdn", 0.9999, 1.02), ("qmix", 2 / 3, 1.02), ("qplex", 0, 0.3)]
+)
+def test_each_mixer_fits_xor_as_well_as_its_class_allows(method, least, most):
+    learned = polymode.learned_values(polymode.train("xor", method, quiet=True, **UNIFORM))
+    assert least <= learned.sse <= most
+    assert learned.q_tot[learned.greedy_action] == learned.q_tot.max()
+
+
+@pytest.mark.parametrize(("method", "earns"), [("vdn", 7), ("qmix", 8)])
+def test_only_a_state_dependent_mixer_takes_the_risk_in_the_two_step_game(method, earns):
+    assert Rig("two-step", method, **UNIFORM).train().score()["return"] == earns

@@ -8,38 +8,47 @@ from polymode.errors import PolymodeError, RunError, UsageError
 if TYPE_CHECKING:
     from polymode.analysis.games import analyze
     from polymode.analysis.learned import learned_values
+    from polymode.analysis.ranking import Comparison
     from polymode.envs.registry import make
+    from polymode.experiments.comparing import compare
+    from polymode.report.page import write_report
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
     from polymode.training.runs import Run, resume, train
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Policy",
     "PolymodeError",
     "Run",
     "RunError",
     "UsageError",
     "analyze",
+    "compare",
     "evaluate",
     "learned_values",
     "load",
     "make",
     "resume",
     "train",
+    "write_report",
 ]
 
 # Imported on first use, so that `polymode --help` need not wait for JAX.
 _HOMES = {
+    "Comparison": "analysis.ranking",
     "Policy": "training.policy",
     "Run": "training.runs",
     "analyze": "analysis.games",
+    "compare": "experiments.comparing",
     "evaluate": "training.evaluation",
     "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",
     "resume": "training.runs",
     "train": "training.runs",
+    "write_report": "report.page",
 }
 
 

@@ -19,8 +19,10 @@ CHECKPOINT = "checkpoint.safetensors"
 POLICY = "policy.safetensors"
 BEST = "best.safetensors"
 RESULT = "result.json"
+# Why a run of a comparison failed.
+FAILURE = "failure.txt"
 # In the order of deleting, so that a half-cleared folder never looks finished.
-FILES = RESULT, METRICS, BEST, POLICY, CHECKPOINT, CONFIG
+FILES = RESULT, FAILURE, METRICS, BEST, POLICY, CHECKPOINT, CONFIG
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -108,6 +110,9 @@ class RunFolder:
 
     def read_result(self) -> dict[str, Any]:
         return self._parse(RESULT, self._read(RESULT))
+
+    def read_failure(self) -> str:
+        return self._read(FAILURE).decode(errors="replace").strip()
 
     def read_config(self) -> RunConfig:
         if not self.has(CONFIG):

@@ -121,18 +121,30 @@ def resume(
     """
     root = RunFolder(run)
     seeds = [] if root.has(CONFIG) else root.seed_folders()
-    compiled: tuple[RunConfig, Program] | None = None
-    for folder in seeds or [root]:
+    with Finisher(env) as finisher:
+        for folder in seeds or [root]:
+            finisher.finish(folder, root, quiet)
+    return [Run(folder.path) for folder in seeds] or Run(root.path)
+
+
+class Finisher(ExitStack):
+    """Finishes runs in turn, and compiles once for those in a row that differ only by seed."""
+
+    def __init__(self, env: Environment | None = None) -> None:
+        super().__init__()
+        self._env = env
+        self._compiled: tuple[RunConfig, Program] | None = None
+
+    def finish(self, folder: RunFolder, root: RunFolder, quiet: bool) -> None:
         config = folder.read_config()
         if folder.has(RESULT):
-            continue
-        if compiled is None or compiled[0] != replace(config, seed=0):
-            program = Program(config.rules(env), config.method, config.settings)
+            return
+        if self._compiled is None or self._compiled[0] != replace(config, seed=0):
+            program = Program(config.rules(self._env), config.method, config.settings)
             check_fits(program)
-            compiled = replace(config, seed=0), program
+            self._compiled = replace(config, seed=0), program
         with folder.locked():
-            _finish(folder, config, compiled[1], root, quiet)
-    return [Run(folder.path) for folder in seeds] or Run(root.path)
+            _finish(folder, config, self._compiled[1], root, quiet)
 
 
 def _finish(

@@ -1,0 +1,191 @@
+"""Reading many run folders, and sorting them into variants that differ only by seed."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from polymode.errors import UsageError
+from polymode.training.config import RunConfig
+from polymode.training.folder import CONFIG, FAILURE, METRICS, RESULT, RunFolder
+
+Locations = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# A comparison's folder holds variants, which hold seeds. One more level allows for runs/.
+MAX_DEPTH = 3
+
+
+class Scores(msgspec.Struct, rename={"returns": "return"}):
+    returns: float | None
+    win_rate: float | None = None
+
+    def get(self, metric: str) -> float:
+        value = self.win_rate if metric == "win_rate" else self.returns
+        return math.nan if value is None else value
+
+
+class Log(Scores, kw_only=True):
+    """A row of metrics.jsonl. Its own scores are those of the training episodes."""
+
+    steps: int
+    seconds: float
+    eval: Scores | None = None
+
+
+class Result(msgspec.Struct):
+    steps: int
+    seconds: float
+    eval: Scores
+
+
+@dataclass(frozen=True)
+class Record:
+    path: Path
+    seed: int
+    logs: list[Log]
+    # None until the run has finished, and then `trouble` says why.
+    result: Result | None
+    trouble: str | None
+
+
+@dataclass
+class Variant:
+    """One method with one choice of settings, and its runs, one a seed."""
+
+    config: RunConfig
+    label: str = ""
+    runs: list[Record] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Result]:
+        return [run.result for run in self.runs if run.result]
+
+    def scores(self, metric: str) -> list[float]:
+        return [result.eval.get(metric) for result in self.results]
+
+
+def read_variants(runs: Locations) -> tuple[list[list[Variant]], dict[Path, str]]:
+    """The variants of each environment, and the runs that cannot count, each with its reason."""
+    groups: list[list[Variant]] = []
+    left_out: dict[Path, str] = {}
+    for folder in _find_runs(runs):
+        try:
+            config = folder.read_config()
+            record = _read_record(folder, config)
+        except UsageError as error:
+            left_out[folder.path] = str(error)
+            continue
+        variant = _variant_of(config, groups)
+        twin = next((run for run in variant.runs if run.seed == record.seed), None)
+        if twin is not None:
+            if record.result and not twin.result:
+                variant.runs[variant.runs.index(twin)], twin, record = record, record, twin
+            left_out[record.path] = f"It has the settings and the seed of {twin.path}."
+        else:
+            variant.runs.append(record)
+    if not groups:
+        raise UsageError(next(iter(left_out.values()), "Name at least one run."))
+    for variants in groups:
+        for variant in variants:
+            variant.label = _label(variant, variants)
+            variant.runs.sort(key=lambda run: run.seed)
+            left_out |= {run.path: run.trouble for run in variant.runs if run.trouble}
+    return groups, left_out
+
+
+def choices(config: RunConfig) -> dict[str, Any]:
+    """What shapes a run's result, apart from its environment, method and seed."""
+    values = {"steps": config.steps} | msgspec.structs.asdict(config.settings)
+    del values["checkpoint_seconds"]
+    return values
+
+
+def setting_text(key: str, value: Any) -> str:
+    return f"{key}={value_text(value)}"
+
+
+def value_text(value: Any) -> str:
+    """As `--set` takes it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _find_runs(runs: Locations) -> list[RunFolder]:
+    found: dict[Path, RunFolder] = {}
+    for place in [runs] if isinstance(runs, str | os.PathLike) else runs:
+        root = RunFolder(place)
+        paths = list(_walk(root.path, MAX_DEPTH))
+        if not paths:
+            root.read_config()  # Raises, and says what is there instead.
+        for path in paths:
+            found.setdefault(path.resolve(), RunFolder(path))
+    return list(found.values())
+
+
+def _walk(path: Path, depth: int) -> Iterator[Path]:
+    try:
+        names = {child.name for child in path.iterdir()}
+    except OSError:
+        return
+    if names & {CONFIG, METRICS}:
+        yield path
+    elif depth:
+        for name in sorted(name for name in names if not name.startswith(".")):
+            yield from _walk(path / name, depth - 1)
+
+
+def _read_record(folder: RunFolder, config: RunConfig) -> Record:
+    rows = folder.read_metrics() if folder.has(METRICS) else []
+    logs = _checked(rows, list[Log], folder.path / METRICS)
+    if not folder.has(RESULT):
+        reached = logs[-1].steps if logs else 0
+        trouble = f"It is unfinished, at step {reached:,} of {config.steps:,}."
+        if folder.has(FAILURE):
+            trouble = f"It failed: {folder.read_failure()}"
+        return Record(folder.path, config.seed, logs, None, trouble)
+    result = _checked(folder.read_result(), Result, folder.path / RESULT)
+    for metric in "return", *["win_rate"] * config.spec.has_wins:
+        if not math.isfinite(result.eval.get(metric)):
+            raise UsageError(f"{folder.path / RESULT} is damaged: it has no finite {metric}.")
+    return Record(folder.path, config.seed, logs, result, None)
+
+
+def _checked(value: Any, kind: Any, path: Path) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path} is damaged: {str(error).replace('`', '')}.") from None
+
+
+def _variant_of(config: RunConfig, groups: list[list[Variant]]) -> Variant:
+    def game(config: RunConfig) -> tuple[Any, ...]:
+        return config.environment, config.environment_version, config.spec
+
+    variants = next((group for group in groups if game(group[0].config) == game(config)), [])
+    if variants:
+        # One copy serves all: a definition can hold a table of a million cells.
+        config = replace(config, environment=variants[0].config.environment)
+    else:
+        groups.append(variants)
+    for variant in variants:
+        if variant.config.method == config.method and choices(variant.config) == choices(config):
+            return variant
+    variants.append(Variant(config))
+    return variants[-1]
+
+
+def _label(variant: Variant, variants: list[Variant]) -> str:
+    """The method, and whatever tells this variant from the method's others."""
+    method = variant.config.method
+    siblings = [choices(other.config) for other in variants if other.config.method == method]
+    differing = [
+        setting_text(key, value)
+        for key, value in choices(variant.config).items()
+        if any(sibling.get(key) != value for sibling in siblings)
+    ]
+    return " ".join([method, *differing])

@@ -1,0 +1,72 @@
+"""Estimates over training seeds, as rliable defines them, with percentile bootstrap intervals."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+RESAMPLES = 10_000
+# Resampling two seeds only gives back their range.
+SEEDS_FOR_AN_INTERVAL = 3
+SEEDS_FOR_A_WINNER = 5
+
+
+class Estimate(NamedTuple):
+    value: float
+    # The 95% interval, where there are enough seeds for one.
+    low: float | None = None
+    high: float | None = None
+
+
+def interquartile_mean(scores: ArrayLike) -> Estimate:
+    """The mean of the scores without their lowest and highest quarter, rounded down."""
+    ordered = np.sort(np.asarray(scores, np.float64))
+    count, cut = len(ordered), len(ordered) // 4
+    # Measured from the median, equal scores give exactly that score.
+    centre = ordered[count // 2]
+    value = centre + (ordered[cut : count - cut] - centre).mean()
+    if count < SEEDS_FOR_AN_INTERVAL:
+        return Estimate(float(value))
+    return _with_interval(value, centre + _middle_shares(count) @ (ordered - centre))
+
+
+def probability_of_improvement(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
+    """The chance that one of our seeds scores above one of theirs. A tie counts half."""
+    wins = (np.sign(np.subtract.outer(np.sort(ours), np.sort(theirs))) + 1) / 2
+    if min(wins.shape) < SEEDS_FOR_AN_INTERVAL:
+        return Estimate(float(wins.mean()))
+    # Each method is a stratum of its own: its seeds are drawn apart from the other's.
+    drawn = (_draws(wins.shape[0], 0) @ wins * _draws(wins.shape[1], 1)).sum(1) / wins.size
+    return _with_interval(wins.mean(), drawn)
+
+
+def clearly_better(ours: ArrayLike, theirs: ArrayLike) -> bool:
+    """Whether the evidence is enough to say so in words."""
+    from scipy.stats import mannwhitneyu
+
+    if min(np.size(ours), np.size(theirs)) < SEEDS_FOR_A_WINNER:
+        return False
+    low = probability_of_improvement(ours, theirs).low
+    # With few seeds the bootstrap alone is too sure of itself, so a rank test must agree.
+    return low is not None and low > 0.5 and bool(mannwhitneyu(ours, theirs).pvalue < 0.05)
+
+
+@lru_cache(maxsize=8)
+def _draws(count: int, stratum: int) -> NDArray[np.float64]:
+    """[resample, seed]: how often each seed is drawn. Fixed, so that a report is repeatable."""
+    rng = np.random.default_rng([count, stratum])
+    return rng.multinomial(count, np.full(count, 1 / count), RESAMPLES).astype(np.float64)
+
+
+@lru_cache(maxsize=4)
+def _middle_shares(count: int) -> NDArray[np.float64]:
+    """[resample, rank]: each score's weight in a resample's IQM, which spares sorting them."""
+    cut = count // 4
+    ends = np.clip(_draws(count, 0).cumsum(1), cut, count - cut)
+    return np.diff(ends, axis=1, prepend=cut) / (count - 2 * cut)
+
+
+def _with_interval(value: float, resampled: NDArray[np.float64]) -> Estimate:
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return Estimate(float(value), float(low), float(high))

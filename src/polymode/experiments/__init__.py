@@ -1,0 +1,1 @@
+"""Many runs at once: planning them, sharing them among workers and comparing them."""

@@ -1,0 +1,96 @@
+"""Training methods × settings × seeds, and reporting on them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from signal import SIGINT
+from typing import Any
+
+import jax
+
+from polymode.analysis.ranking import Comparison, rank_runs
+from polymode.envs.base import Environment
+from polymode.errors import UsageError, whole_number
+from polymode.experiments.jobs import Job, do_job
+from polymode.experiments.local import default_workers, run_in_workers
+from polymode.experiments.plan import checked_grid, plan_runs, write_plan
+from polymode.experiments.progress import Tracker
+from polymode.report.commands import compare_command
+from polymode.report.page import write_page
+from polymode.training.folder import CONFIG, RESULT, RunFolder
+from polymode.training.options import plain_keys, read_options
+from polymode.training.runs import MAX_SEEDS, Finisher, Location
+from polymode.training.signals import Interrupted
+
+REPORT = "report.html"
+MAX_JOBS = 1024
+
+
+def compare(
+    env: str | Environment,
+    methods: str | Sequence[str],
+    *,
+    out: Location,
+    seeds: int = 5,
+    steps: int | None = None,
+    seed: int | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+    config: Location | Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    pictures: bool = True,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> Comparison:
+    """Train each method with each combination in `sweep`, and write `out`/report.html.
+
+    Called again, it goes on where it stopped. A run that fails does not raise: the result's
+    `left_out` names it. Settings are given as for `train`, and go to the methods that have them.
+    """
+    methods = [methods] if isinstance(methods, str) else list(methods)
+    given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
+    options = plain_keys(read_options(config)) | plain_keys(settings) | given
+    workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
+    grid, seeds = checked_grid(sweep or {}), whole_number("seeds", seeds, 1, MAX_SEEDS)
+    plan = plan_runs(env, methods, seeds, options, grid)
+    steps = next(iter(plan.values())).steps
+
+    root = RunFolder(out)
+    if root.has(CONFIG) or root.seed_folders():
+        raise UsageError(f"{root.path} already holds a run. Choose another --out.")
+    with root.locked():
+        write_plan(root.path, plan, overwrite)
+        paths = [root.path / path for path in plan]
+        todo = [Job(str(p), p.parent.name) for p in paths if not (p / RESULT).exists()]
+        tracker = Tracker(len(paths), len(paths) - len(todo), steps, quiet)
+        tracker.say(
+            f"{len(paths):,} runs of {steps:,} steps -> {root.path}"
+            + f" ({tracker.done:,} finished earlier)" * bool(tracker.done)
+        )
+        try:
+            _do_jobs(todo, env, workers, tracker)
+        except KeyboardInterrupt as stop:
+            again = "Repeat the command" + " without --overwrite" * overwrite
+            message = f"Stopped after {tracker.done} of {len(paths)} runs. {again} to go on."
+            raise Interrupted(message, getattr(stop, "signal_number", SIGINT)) from None
+
+        tracker.say(f"Writing {root.path / REPORT}")
+        comparison = rank_runs(paths)
+        # A cause may be missing from its folder, if the disk was full.
+        failures = {path: f"It failed: {cause}" for path, cause in tracker.failures.items()}
+        comparison = replace(comparison, left_out=comparison.left_out | failures)
+        command = None
+        if isinstance(env, str):
+            command = compare_command(env, methods, seeds, options | {"steps": steps}, grid)
+        write_page(comparison, root.path / REPORT, pictures, command)
+    return comparison
+
+
+def _do_jobs(jobs: list[Job], env: str | Environment, workers: int, tracker: Tracker) -> None:
+    if isinstance(env, str) and jax.default_backend() == "cpu":
+        run_in_workers(jobs, workers, tracker)
+        return
+    # An object cannot be built again elsewhere, and one process holds an accelerator's memory.
+    with Finisher(None if isinstance(env, str) else env) as finisher:
+        for job in jobs:
+            tracker.started(job)
+            tracker.ended(job, do_job(job, finisher))

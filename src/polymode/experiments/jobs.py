@@ -1,0 +1,42 @@
+"""The unit of work: finishing one run whose folder is already written."""
+
+import traceback
+from contextlib import suppress
+
+import msgspec
+
+from polymode.errors import PolymodeError
+from polymode.training.folder import FAILURE, RunFolder
+from polymode.training.runs import Finisher
+
+
+class Job(msgspec.Struct, frozen=True):
+    """Plain data, so that any process that can see the folder can do it."""
+
+    path: str
+    # Jobs of one variant differ only by seed, so one compiled program serves them all.
+    variant: str
+
+
+def do_job(job: Job, finisher: Finisher) -> str | None:
+    """Returns the cause if the run failed."""
+    folder = RunFolder(job.path)
+    try:
+        finisher.finish(folder, folder, quiet=True)
+    except PolymodeError as error:
+        return str(error)
+    except Exception as error:
+        # A fault in one method or environment must not cost the other runs.
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def note_outcome(job: Job, failure: str | None) -> None:
+    """Leave the cause of a failure in the run's folder, where later reports find it."""
+    folder = RunFolder(job.path)
+    with suppress(OSError, PolymodeError):
+        if failure is None:
+            (folder.path / FAILURE).unlink(missing_ok=True)
+        else:
+            folder.write(FAILURE, f"{failure}\n".encode(errors="replace"))

@@ -1,0 +1,52 @@
+"""The shell commands that repeat runs."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from polymode.analysis.records import Variant, choices, setting_text, value_text
+from polymode.envs.registry import CUSTOM
+from polymode.methods.registry import find_method
+from polymode.training.presets import defaults
+
+
+def compare_command(
+    env: str,
+    methods: Sequence[str],
+    seeds: int,
+    options: Mapping[str, Any],
+    grid: Mapping[str, list[Any]],
+) -> str:
+    words = ["polymode", "compare", env, *methods, "--seeds", str(seeds)]
+    for key in "seed", "steps":
+        words += [f"--{key}", str(options[key])] if key in options else []
+    fixed = [setting_text(k, v) for k, v in options.items() if k not in ("seed", "steps")]
+    swept = [f"{key}={','.join(map(value_text, values))}" for key, values in grid.items()]
+    words += ["--set", *fixed] * bool(fixed) + ["--sweep", *swept] * bool(swept)
+    return shlex.join([*words, "--out", "again"])
+
+
+def train_commands(variant: Variant) -> list[str]:
+    """One command for each stretch of seeds. None for an environment that has no name."""
+    config = variant.config
+    if config.environment.family == CUSTOM:
+        return []
+    entry = find_method(config.method)
+    usual = {field.name: field.default for field in msgspec.structs.fields(entry.settings)}
+    usual |= defaults(config.environment.family, config.spec, entry)
+    changed = [
+        setting_text(key, value)
+        for key, value in choices(config).items()
+        if key != "steps" and value != usual.get(key)
+    ]
+    commands = []
+    for _, stretch in groupby(enumerate(variant.runs), lambda item: item[1].seed - item[0]):
+        seeds = [run.seed for _, run in stretch]
+        words = ["polymode", "train", config.environment.name, config.method]
+        words += ["--steps", str(config.steps), "--seed", str(seeds[0])]
+        words += ["--seeds", str(len(seeds))] * (len(seeds) > 1)
+        commands.append(shlex.join(words + ["--set", *changed] * bool(changed)))
+    return commands

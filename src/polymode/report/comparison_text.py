@@ -1,0 +1,76 @@
+"""A comparison's tables as text, for the terminal and the page."""
+
+import textwrap
+from pathlib import Path
+
+from polymode.analysis.ranking import METRIC_NAMES, Comparison, Table
+from polymode.analysis.statistics import SEEDS_FOR_AN_INTERVAL, Estimate
+
+WIDTH = 100
+
+
+def estimate_text(estimate: Estimate | None, style: str) -> str:
+    if estimate is None:
+        return "-"
+    value, low, high = estimate
+    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+
+def table_cells(table: Table) -> list[list[str]]:
+    """The heading, then a row a variant."""
+    leader = table.rows[0]
+    metrics = list(leader.scores) or [table.metric]
+    largest = max((abs(row.scores["return"].value) for row in table.rows if row.seeds), default=1)
+    # The same decimals down a column, with four digits for its largest number.
+    decimals = 3 - int(f"{largest or 1:.3e}".partition("e")[2])
+    styles = {"win_rate": ".1%", "return": f",.{decimals}f" if 0 <= decimals <= 6 else ".4g"}
+    head = ["Method", "Seeds", "Steps", *(METRIC_NAMES[name].capitalize() for name in metrics)]
+    cells = [[*head, "P(first is better)", "Time"]]
+    for row in table.rows:
+        begun = len(row._variant.runs)
+        cells.append(
+            [
+                row.label,
+                str(begun) if len(row.seeds) == begun else f"{len(row.seeds)} of {begun}",
+                f"{row.steps:,}",
+                *(estimate_text(row.scores.get(name), styles[name]) for name in metrics),
+                estimate_text(leader.beats.get(row.label), ".2f"),
+                "-" if row.seconds is None else f"{row.seconds:,.{int(row.seconds < 100)}f} s",
+            ]
+        )
+    return cells if leader.beats else [[*line[:-2], line[-1]] for line in cells]
+
+
+def table_note(table: Table) -> str:
+    note = "Scores are interquartile means over seeds of each run's final evaluation"
+    if any(len(row.seeds) >= SEEDS_FOR_AN_INTERVAL for row in table.rows):
+        note += ", with 95% bootstrap intervals (too narrow when seeds are few)."
+    else:
+        note += f". An interval takes {SEEDS_FOR_AN_INTERVAL} seeds."
+    if table.rows[0].beats:
+        note += (
+            " P is the chance that a seed of the first row has a higher "
+            f"{METRIC_NAMES[table.metric]} than a seed of this one; a tie counts half."
+        )
+    return f"{note} Time is the median run's."
+
+
+def describe_comparison(comparison: Comparison, page: Path) -> str:
+    parts = []
+    for table in comparison.tables:
+        cells = table_cells(table)
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
+            for line in cells
+        ]
+        parts += ["\n".join([table.env, *lines]), _wrapped(table_note(table))]
+        parts.append(_wrapped(table.verdict))
+    if comparison.left_out:
+        reasons = (f"  {path}: {why}" for path, why in comparison.left_out.items())
+        parts.append("\n".join(["Left out:", *reasons]))
+    return "\n\n".join([*parts, f"Report: {page}"])
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDTH, break_on_hyphens=False)

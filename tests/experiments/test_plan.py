@@ -1,0 +1,106 @@
+import shlex
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import polymode
+from polymode.cli import main
+from polymode.cli.compare import split_values
+from polymode.experiments.jobs import Job
+from polymode.experiments.local import next_job
+from polymode.experiments.plan import plan_runs, write_plan
+from polymode.report.figure_files import file_stem
+
+seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
+
+
+def plan(methods, options=None, grid=None, seeds=1):
+    return plan_runs("permutation:4", methods.split(), seeds, options or {}, grid or {})
+
+
+def test_every_method_gets_the_largest_default_budget():
+    alone = [plan(method)[Path(method, "seed-0")].steps for method in ("vdn", "pg-id")]
+    assert alone[0] < alone[1]
+    assert [config.steps for config in plan("vdn pg-id").values()] == [alone[1]] * 2
+    assert [config.steps for config in plan("vdn pg-id", {"steps": "1e3"}).values()] == [1000] * 2
+
+
+def test_settings_and_sweeps_go_to_the_methods_that_have_them():
+    grid = {"lr": ["1e-3", 0.001, ".01"], "order": ["fixed", "RANDOM"]}
+    runs = plan("VDN pg-ar vdn", {"double_q": "off", "width": 8, "seed": 4}, grid, seeds=2)
+    assert sorted({path.parent.name for path in runs}) == [
+        "pg-ar,lr=0.001,order=fixed",
+        "pg-ar,lr=0.001,order=random",
+        "pg-ar,lr=0.01,order=fixed",
+        "pg-ar,lr=0.01,order=random",
+        "vdn,lr=0.001",
+        "vdn,lr=0.01",
+    ]
+    assert len(runs) == 12
+    config = runs[Path("vdn,lr=0.01/seed-5")]
+    assert (config.seed, config.settings.lr, config.settings.double_q) == (5, 0.01, False)
+    assert {config.settings.width for config in runs.values()} == {8}
+
+
+def test_a_folder_is_kept_extended_or_refused_but_never_mixed():
+    write_plan(Path("out"), plan("vdn"), overwrite=False)
+    Path("out/vdn/seed-0/result.json").write_text("kept")
+    write_plan(Path("out"), plan("vdn iql", {"checkpoint_seconds": 1}, seeds=2), overwrite=False)
+    assert len(list(Path("out").glob("*/*/config.json"))) == 4
+    with pytest.raises(polymode.UsageError, match="steps=150000, not steps=400000"):
+        write_plan(Path("out"), plan("pg-id vdn"), overwrite=False)
+    assert not Path("out/pg-id").exists()
+    assert Path("out/vdn/seed-0/result.json").read_text() == "kept"
+    write_plan(Path("out"), plan("pg-id vdn"), overwrite=True)
+    assert not Path("out/vdn/seed-0/result.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("compare xor vdn", "--out"),
+        ("compare xor vdn qmx --out o", "Did you mean 'qmix'"),
+        ("compare xor vdn iql --out o --set order=random", "it is for pg-ar"),
+        ("compare xor pg-id qmix --out o --set mixer_widht=4", "Did you mean 'mixer_width'"),
+        ("compare xor vdn pg-id --out o --set encoder=attention", "entities"),
+        ("compare xor vdn --out o --sweep lr", "KEY=A,B"),
+        ("compare xor vdn --out o --sweep lr=", "list of values"),
+        ("compare xor vdn --out o --sweep lr=1 lr=2", "twice"),
+        ("compare xor vdn --out o --sweep lr=0.1,fast", "must be a number"),
+        ("compare xor vdn --out o --sweep steps=1,2", "same steps"),
+        ("compare xor vdn --out o --seeds 0", "seeds must be"),
+        ("compare xor vdn --out o --jobs 0", "jobs must be"),
+        ("report nowhere --out r.html", "no run folder at nowhere"),
+        ("report . --out r.html", "not a run folder"),
+        ("report . --out r.pdf", ".html"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line_and_writes_nothing(line, cause, capsys):
+    assert main(shlex.split(line)) == 2
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert (out, err.count("\n")) == ("", 1)
+    assert not list(Path().iterdir())
+
+
+@seeded
+@given(st.lists(st.sampled_from(["1e-3", "gru", "[1,2]", '{"a":[1,2],"b":3}', "(2, 3)"])))
+def test_swept_values_split_at_the_commas_between_them(values):
+    assert split_values(", ".join(values)) == values
+
+
+@seeded
+@given(st.sets(st.text("aA ,/\\.=é", max_size=4).map("vdn".__add__), min_size=2))
+def test_different_labels_get_different_plain_file_names(labels):
+    stems = {file_stem(label).lower() for label in labels}
+    assert len(stems) == len(labels)
+    assert all(stem.isascii() and not {"/", "\\", " "} & set(stem) for stem in stems)
+
+
+def test_a_worker_keeps_to_its_variant_then_takes_a_free_one_then_helps():
+    a, b, c, c_too = Job("1", "a"), Job("2", "b"), Job("3", "c"), Job("4", "c")
+    assert next_job([a, c, c_too], "a", ["a", "b"]) == a
+    assert next_job([b, c, c_too], "a", ["a", "c"]) == b
+    assert next_job([b, c, c_too], "a", ["a", "b", "c"]) == c

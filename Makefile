@@ -2,7 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+# The engine takes minutes to build, so its wheel is kept for every checkout to use.
+WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polymode/wheels
+ENGINE := gfootball==2.10.2
+ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2-image-dev \
+	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
+	libboost-filesystem-dev
+
+.PHONY: demo test lint football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -15,6 +22,22 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+football: $(VENV)/.installed football-packages
+	$(BIN)/pip install --quiet --editable '.[football]'
+	$(BIN)/pip install --quiet --no-deps --no-index --find-links '$(WHEELS)' $(ENGINE) 2>/dev/null || { \
+		echo 'Building the football engine, about 11 CPU-minutes.' && \
+		PATH='$(abspath $(BIN))':"$$PATH" pip wheel --quiet --no-build-isolation --no-deps \
+			--wheel-dir '$(WHEELS)' $(ENGINE) && \
+		$(BIN)/pip install --quiet --no-deps --no-index --find-links '$(WHEELS)' $(ENGINE); }
+	$(BIN)/python -c 'import gfootball_engine'
+
+# Without apt, install these libraries under their own names first.
+football-packages:
+	@! command -v apt-get >/dev/null || dpkg -s $(ENGINE_PACKAGES) >/dev/null 2>&1 || { \
+		[ "$$(id -u)" = 0 ] || as_root=sudo; \
+		$$as_root apt-get update -qq && \
+		$$as_root apt-get install -qq --yes --no-install-recommends $(ENGINE_PACKAGES); }
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "polymode needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -27,7 +27,7 @@ def scores(env: str, runs: list[polymode.Run]) -> str:
     if family == "hanabi":
         means = [openspiel_hanabi.play(p, int(argument), GAMES, 0).mean() for p in policies]
         return ", ".join(f"{mean:.2f}" for mean in means)
-    return ", ".join(f"{jaxmarl_smax.play(p, argument, GAMES, 0).mean():.1%}" for p in policies)
+    return ", ".join(f"{jaxmarl_smax.play(p, argument, GAMES, 0) / GAMES:.1%}" for p in policies)
 
 
 def main() -> None:

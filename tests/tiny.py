@@ -10,7 +10,7 @@ from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.registry import open_environment
 from polymode.randomness import new_key
 from polymode.training.config import RunConfig
-from polymode.training.program import Program
+from polymode.training.program import CompiledProgram
 from polymode.training.scores import summarise
 from polymode.types import Observation, Spec
 
@@ -103,7 +103,7 @@ class Rig:
     def __init__(self, env, method, seed=0, **settings):
         definition, self.rules = open_environment(env)
         self.config = RunConfig.resolve(definition, self.rules, method, settings)
-        self.program = Program(self.rules, method, self.config.settings)
+        self.program = CompiledProgram(self.rules, self.config)
         self.method = self.program.method
         self.restart(seed)
 
@@ -121,10 +121,10 @@ class Rig:
 
     def train(self, updates=None):
         """By default, for the whole step budget."""
-        steps, before = self.config.steps, int(self.state.updates)
+        steps, before = self.config.steps, int(self.state.position.updates)
         updates = updates or -(-steps // self.config.settings.batch_steps)
         self.state = self.program.run(self.state, np.int32(updates), np.float32(steps))
-        assert self.state.updates == before + updates
+        assert self.state.position.updates == before + updates
         assert not self.state.trouble
         return self
 
@@ -132,7 +132,7 @@ class Rig:
         """The next rollout, without learning from it."""
         if not hasattr(self, "_collect"):
             self._collect = jax.jit(self.program.collect)
-        games, trajectory = self._collect(self.state, new_key(seed), jnp.zeros(()))
+        games, trajectory, self.tally = self._collect(self.state, new_key(seed), jnp.zeros(()))
         self.state = self.state._replace(games=games)
         return trajectory
 

@@ -8,17 +8,30 @@ from polymode.errors import PolymodeError, RunError, UsageError
 if TYPE_CHECKING:
     from polymode.analysis.games import analyze
     from polymode.analysis.learned import learned_values
+    from polymode.envs.base import Environment, SingleGame
+    from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
+    from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
     from polymode.training.runs import Run, resume, train
+    from polymode.types import Observation, Outcome
 
 __version__ = "0.1.0"
 __all__ = [
+    "Entities",
+    "Environment",
+    "Observation",
+    "Outcome",
     "Policy",
     "PolymodeError",
+    "Result",
     "Run",
     "RunError",
+    "Sight",
+    "Simulator",
+    "SingleGame",
+    "Spec",
     "UsageError",
     "analyze",
     "evaluate",
@@ -31,8 +44,17 @@ __all__ = [
 
 # Imported on first use, so that `polymode --help` need not wait for JAX.
 _HOMES = {
+    "Entities": "spec",
+    "Environment": "envs.base",
+    "Observation": "types",
+    "Outcome": "types",
     "Policy": "training.policy",
+    "Result": "envs.hosted.simulator",
     "Run": "training.runs",
+    "Sight": "envs.hosted.simulator",
+    "Simulator": "envs.hosted.simulator",
+    "SingleGame": "envs.base",
+    "Spec": "spec",
     "analyze": "analysis.games",
     "evaluate": "training.evaluation",
     "learned_values": "analysis.learned",

@@ -20,9 +20,10 @@ class RunError(PolymodeError, RuntimeError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a name that is not in `known`, with the nearest one as a suggestion."""
-    choices = list(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    by_lower = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(name.lower(), list(by_lower), n=1)
+    every = f"Choose from: {', '.join(by_lower.values())}."
+    hint = f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else every
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
 
 

@@ -11,3 +11,8 @@ GENERATOR = "philox4x32"
 
 def new_key(seed: ArrayLike) -> PRNGKeyArray:
     return jax.random.key(np.uint32(seed) if isinstance(seed, int) else seed, impl=GENERATOR)
+
+
+def entropy_of(key: PRNGKeyArray) -> list[int]:
+    """A key as numbers that can seed NumPy."""
+    return np.asarray(jax.random.key_data(key)).tolist()

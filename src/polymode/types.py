@@ -8,47 +8,11 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt8
 
+from polymode.spec import Entities as Entities
+from polymode.spec import Spec as Spec
+
 # One network without or with the agent's identity as an input, or one network an agent.
 Sharing = Literal["shared", "id", "separate"]
-
-
-@dataclass(frozen=True)
-class Entities:
-    """An observation read as `[allies..., enemies..., self]`, with equal-sized rows for the others.
-
-    Ally slot k of agent i holds agent `k + (k >= i)`. A row of zeros is an entity out of sight.
-    """
-
-    enemies: int
-    other_size: int
-    own_size: int
-    # Action `first_target_action + k` is aimed at enemy k.
-    first_target_action: int | None = None
-
-
-@dataclass(frozen=True)
-class Spec:
-    """The sizes and properties of an environment: all that a method may know about it."""
-
-    action_counts: tuple[int, ...]
-    obs_size: int
-    state_size: int
-    # An episode that has not ended after this many steps is truncated.
-    max_steps: int
-    # Exactly one agent has legal actions at each step.
-    turn_based: bool = False
-    has_wins: bool = False
-    hidden_size: int = 0
-    entities: Entities | None = None
-
-    @property
-    def agents(self) -> int:
-        return len(self.action_counts)
-
-    @property
-    def actions(self) -> int:
-        """The width of the action axis; agents with fewer actions have the rest masked."""
-        return max(self.action_counts)
 
 
 class Observation(NamedTuple):
@@ -126,7 +90,7 @@ class Trajectory(NamedTuple):
     """
 
     views: View
-    actions: Int[Array, "time env seat"]
+    actions: Shaped[Array, "time env seat *part"]
     rewards: Float[Array, "time env"]
     terminated: Bool[Array, "time env"]
     truncated: Bool[Array, "time env"]

@@ -9,7 +9,7 @@ from polymode.analysis.strategies import effective_modes
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
 from polymode.training.config import RunConfig
-from polymode.training.program import Program
+from polymode.training.program import CompiledProgram
 from tests.tiny import Recall, Rig, table_game
 
 UNIFORM = {"epsilon_start": 1, "epsilon_end": 1}
@@ -49,10 +49,10 @@ def test_every_method_has_working_defaults(env):
     definition, rules = open_environment(env)
     for method in METHODS:
         config = RunConfig.resolve(definition, rules, method, {})
-        program = Program(rules, method, config.settings)
+        program = CompiledProgram(rules, config)
         state = program.shapes
         assert config.steps >= 100 * config.settings.batch_steps
-        assert program.run.eval_shape(state, np.int32(1), np.float32(1)) == state
+        assert jax.eval_shape(program.run, state, np.int32(1), np.float32(1)) == state
 
 
 @pytest.mark.parametrize("method", ["pg-id", "pg-ind"])

@@ -4,21 +4,20 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from polymode.analysis.payoff import Analysis, analyze_table
-from polymode.envs.base import Environment
 from polymode.envs.matrix.files import read_payoff
 from polymode.envs.matrix.games import OneStepGame
-from polymode.envs.matrix.table import PayoffTable
+from polymode.envs.outside import Rules
 from polymode.envs.registry import open_environment
 from polymode.errors import UsageError
 
 
-def table_of(name: str, rules: Environment) -> PayoffTable:
+def one_step_game(name: str, rules: Rules) -> OneStepGame:
     if not isinstance(rules, OneStepGame):
         raise UsageError(
             f"{name} is not a one-step game with a payoff table. "
             "Those are xor, permutation:N and matrix:FILE."
         )
-    return rules.table()
+    return rules
 
 
 def analyze(game: str | PathLike[str]) -> Analysis:
@@ -33,4 +32,4 @@ def analyze(game: str | PathLike[str]) -> Analysis:
         return analyze_table(read_payoff(Path(argument).expanduser()))
     if Path(name).suffix and Path(name).is_file():
         return analyze_table(read_payoff(Path(name)))
-    return analyze_table(table_of(name, open_environment(name)[1]))
+    return analyze_table(one_step_game(name, open_environment(name)[1]).table())

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.analysis.games import table_of
+from polymode.analysis.games import one_step_game
 from polymode.envs.matrix.table import PayoffTable
 from polymode.errors import UsageError
 from polymode.nets.distributions import best_legal
@@ -50,8 +50,8 @@ class LearnedValues:
 
 def learned_values(run: str | PathLike[str]) -> LearnedValues:
     policy = load(run)
-    rules, actor, seating = policy._config.rules(), policy._actor, policy._seating
-    table = table_of(policy.env, rules)
+    rules = one_step_game(policy.env, policy._config.rules())
+    table, actor, seating = rules.table(), policy._actor, policy._seating
     if not isinstance(actor, QActor) or isinstance(actor.team.mixer, Independent):
         raise UsageError(
             f"{policy.method} learns no decomposed Q_tot; vdn, qmix, qplex, pqn, cds and sad do. "

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.analysis.games import table_of
+from polymode.analysis.games import one_step_game
 from polymode.errors import UsageError
 from polymode.nets.policies import AutoRegressiveActor, StochasticActor
 from polymode.randomness import new_key
@@ -19,13 +19,14 @@ ACTIONS_AT_ONCE = 4096
 def joint_probabilities(run: str | PathLike[str], actions: NDArray | None = None) -> NDArray:
     """The chance of each row of `actions [row, agent]`; by default, of every cell."""
     policy = load(run)
-    rules, actor, seating = policy._config.rules(), policy._actor, policy._seating
-    if not isinstance(actor, StochasticActor) or rules.spec.max_steps != 1:
+    rules = one_step_game(policy.env, policy._config.rules())
+    actor, seating = policy._actor, policy._seating
+    if not isinstance(actor, StochasticActor):
         raise UsageError("Joint probabilities are for policy gradient runs on one-step games.")
     if isinstance(actor, AutoRegressiveActor) and actor.random_order:
         raise UsageError("Exact joint probabilities need order=fixed.")
     if actions is None:
-        shape = table_of(policy.env, rules).payoff.shape
+        shape = rules.table().payoff.shape
         cells = np.indices(shape, np.int32).reshape(len(shape), -1).T
         return joint_probabilities(run, cells).reshape(shape)
 

@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 import polymode
+from polymode.cli.arguments import add_set
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", metavar="S", type=int, default=0, help="(default: 0)")
     add("--greedy", action="store_true", help="take the most likely actions instead of sampling")
     add("--env", metavar="ENV", help="play in another environment of the same sizes")
+    add_set(parser, "options of the environment, such as workers=4 or env.N=5")
     add("--best", action="store_true", help="use the best policy instead of the last")
     add("--save", metavar="FILE.npz", help="write every episode's actions and rewards")
     add("--json", action="store_true", help="print one JSON object")
@@ -20,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from polymode.report.run_text import describe_evaluation
+    from polymode.training.options import merge_options, read_pairs
 
     summary = polymode.evaluate(
         arguments.run,
@@ -29,5 +32,6 @@ def run(arguments: Namespace) -> None:
         env=arguments.env,
         best=arguments.best,
         save=arguments.save,
+        **merge_options({}, read_pairs(arguments.set)),
     )
     print(json.dumps(summary) if arguments.json else describe_evaluation(summary))

@@ -3,14 +3,18 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
+from polymode.cli.arguments import add_set
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder, or a folder of seeds")
+    add_set(parser, "workers, worker_timeout or worker_restarts, for a hosted simulator")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def run(arguments: Namespace) -> None:
     from polymode.report.run_text import describe_runs
+    from polymode.training.options import merge_options, read_pairs
 
-    print(describe_runs(polymode.resume(arguments.run, quiet=arguments.quiet)))
+    options = merge_options({}, read_pairs(arguments.set))
+    print(describe_runs(polymode.resume(arguments.run, quiet=arguments.quiet, **options)))

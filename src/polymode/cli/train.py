@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.errors import UsageError
+from polymode.cli.arguments import add_set
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,26 +15,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seeds", metavar="K", help="train K seeds, each into DIR/seed-S")
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     add("--config", metavar="FILE", help="settings in TOML, YAML or JSON")
-    add(
-        "--set",
-        metavar="KEY=VALUE",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="single settings; `polymode list ENV METHOD` shows them all",
-    )
+    add_set(parser, "single settings; `polymode list ENV METHOD` shows them all")
     add("--overwrite", action="store_true", help="replace a run that is already in DIR")
     add("--quiet", action="store_true", help="show no progress")
 
 
 def run(arguments: Namespace) -> None:
-    for pair in arguments.set:
-        if "=" not in pair:
-            raise UsageError(f"--set takes KEY=VALUE, not {pair!r}.")
     from polymode.report.run_text import describe_runs
-    from polymode.training.options import plain_keys, read_options
+    from polymode.training.options import plain_keys, read_options, read_pairs
 
-    overrides = dict(pair.split("=", 1) for pair in arguments.set)
     runs = polymode.train(
         arguments.env,
         arguments.method,
@@ -42,7 +31,7 @@ def run(arguments: Namespace) -> None:
         seed=arguments.seed,
         seeds=arguments.seeds,
         out=arguments.out,
-        config=plain_keys(read_options(arguments.config)) | plain_keys(overrides),
+        config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
         overwrite=arguments.overwrite,
         quiet=arguments.quiet,
     )

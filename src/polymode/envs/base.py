@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from polymode.types import Features, Observation, Outcome, Spec
+from polymode.types import Observation, Outcome, Spec
 
 State = TypeVar("State")
 
@@ -26,7 +26,6 @@ class Environment(ABC, Generic[State]):
     # Raised whenever a change of rules or observations would change a trained policy's score.
     version: ClassVar[int] = 1
     spec: Spec
-    features: Features | None = None
 
     @abstractmethod
     def reset(self, key: PRNGKeyArray, games: int) -> State: ...

@@ -9,13 +9,25 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 from polymode.envs.base import Environment
 from polymode.errors import UsageError
 from polymode.randomness import new_key
-from polymode.types import Observation, Outcome
+from polymode.types import Observation, Outcome, Spec
 
 
 class BatchState(NamedTuple):
     games: Any
     clock: Int[Array, " env"]
     key: PRNGKeyArray
+
+
+def checked_actions(spec: Spec, games: int, actions: ArrayLike) -> Array:
+    actions, expected = jnp.asarray(actions), (games, spec.agents, *spec.action_shape)
+    continuous = spec.action_kind == "continuous"
+    if actions.shape != expected or not (continuous or jnp.issubdtype(actions.dtype, jnp.integer)):
+        raise UsageError(
+            f"Actions must be {'numbers' if continuous else 'integers'} of shape "
+            f"[batch, agent{', part' * len(spec.action_shape)}] = {expected}, "
+            f"not {actions.dtype} of shape {actions.shape}."
+        )
+    return actions.astype(spec.action_dtype)
 
 
 class Batch:
@@ -36,14 +48,7 @@ class Batch:
         self, state: BatchState, actions: ArrayLike
     ) -> tuple[BatchState, Observation, Outcome]:
         """Play one step. Where an episode ends, the observation is the next episode's first."""
-        actions = jnp.asarray(actions)
-        expected = (self.num_envs, self.spec.agents)
-        if actions.shape != expected or not jnp.issubdtype(actions.dtype, jnp.integer):
-            raise UsageError(
-                f"Actions must be integers of shape [batch, agent] = {expected}, "
-                f"not {actions.dtype} of shape {actions.shape}."
-            )
-        return self._step(state, actions.astype(jnp.int32))
+        return self._step(state, checked_actions(self.spec, self.num_envs, actions))
 
     def start(self, key: PRNGKeyArray) -> BatchState:
         key, deal = jax.random.split(key)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
 from polymode.methods.settings import Settings
@@ -50,7 +50,7 @@ class Method(ABC, Generic[Options, State]):
     @abstractmethod
     def act(
         self, state: State, view: View, memory: Array, key: PRNGKeyArray, progress: Array
-    ) -> tuple[Int[Array, "env seat"], Array, Any]:
+    ) -> tuple[Shaped[Array, "env seat *part"], Array, Any]:
         """Actions with exploration, the next memory, and extras to store with the step."""
 
     @abstractmethod

@@ -13,8 +13,9 @@ from polymode.methods.off_policy import Lesson
 from polymode.methods.optimising import linear
 from polymode.methods.q_learning import QLearner, QModel, Shaping
 from polymode.methods.settings import CDSSettings
+from polymode.nets.actions import encode_actions
 from polymode.nets.distributions import Categorical
-from polymode.nets.inputs import identities, one_hot_actions
+from polymode.nets.inputs import identities
 from polymode.nets.layers import MLP
 from polymode.nets.mixers import new_mixer
 from polymode.nets.q_team import QTeam, Values
@@ -43,7 +44,7 @@ class CDS(QLearner[CDSSettings]):
             MLP(size + spec.agents, spec.obs_size, width, 1, rng, gain=0.1),
         )
 
-    def epsilon(self, progress: Array) -> Array:
+    def epsilon(self, progress: Array, games: int) -> Array:
         return annealed_epsilon(self.settings, progress)
 
     def shaping(self, model: QModel, values: Values, lesson: Lesson) -> Shaping:
@@ -74,7 +75,7 @@ class CDS(QLearner[CDSSettings]):
         self, predictors: Predictors, hidden: Array, views: View, batch: Trajectory
     ) -> tuple[Float[Array, "time env seat"], Float[Array, "time env seat"]]:
         obs = batch.views.obs.astype(jnp.float32) * self.task.obs_scale
-        actions = one_hot_actions(self.task, views, batch.actions)
+        actions = encode_actions(self.task.spec, views, batch.actions)
         known = jnp.concatenate([jax.lax.stop_gradient(hidden), obs[:-1], actions], -1)
         named = jnp.concatenate([known, identities(self.task, views)], -1)
         return (

@@ -11,9 +11,9 @@ from polymode.methods.action_values import annealed_epsilon, td_loss
 from polymode.methods.moments import masked_mean
 from polymode.methods.off_policy import Details, Lesson, OffPolicy, OffPolicyState
 from polymode.methods.settings import MADDPGSettings
+from polymode.nets.actions import encode_actions
 from polymode.nets.critics import JointActionCritic
 from polymode.nets.distributions import Categorical, best_legal, epsilon_greedy
-from polymode.nets.inputs import one_hot_actions
 from polymode.nets.policies import DeterministicActor, IndependentActor
 from polymode.types import View
 
@@ -50,26 +50,45 @@ class MADDPG(OffPolicy[MADDPGSettings, Networks]):
         self, state: OffPolicyState, view: View, memory: Array, key: PRNGKeyArray, progress: Array
     ) -> tuple[Array, Array, None]:
         sample_key, explore_key = jax.random.split(key)
-        actions, memory, _ = self.actor(state).network.sample(view, memory, sample_key)
-        epsilon = annealed_epsilon(self.settings, progress)
-        return epsilon_greedy(actions, view.legal, epsilon, explore_key), memory, None
+        actor, epsilon = self.actor(state), annealed_epsilon(self.settings, progress)
+        if not self.continuous:
+            actions, memory, _ = actor.network.sample(view, memory, sample_key)
+            return epsilon_greedy(actions, view.legal, epsilon, explore_key), memory, None
+        actions, memory = actor.play(view, memory, key, greedy=True)
+        actions += self.settings.noise * jax.random.normal(sample_key, actions.shape)
+        chance, anywhere = jax.random.uniform(explore_key, (2, *actions.shape))
+        return jnp.where(chance[..., :1] < epsilon, 2 * anywhere - 1, actions), memory, None
+
+    @property
+    def continuous(self) -> bool:
+        return self.task.spec.action_kind == "continuous"
+
+    def outputs(self, actor: DeterministicActor, views: View, memory: Array) -> Array:
+        """Logits, or the means of continuous actions before they are squashed."""
+        return actor.network.logits(views, memory)[..., : self.task.spec.actions]
 
     def loss(self, model: Networks, lesson: Lesson) -> tuple[Array, Details]:
-        batch, target = lesson.batch, lesson.target
+        spec, batch, target = self.task.spec, lesson.batch, lesson.target
         views = jax.tree.map(lambda x: x[:-1], batch.views)
-        taken = one_hot_actions(self.task, views, batch.actions)
+        taken = encode_actions(spec, views, batch.actions)
         situation = model.critic.situation(views)
         chosen = model.critic(situation, taken)
 
-        best = best_legal(target.actor.network.logits(batch.views, batch.memory), batch.views.legal)
-        planned = one_hot_actions(self.task, batch.views, best)
+        ahead = self.outputs(target.actor, batch.views, batch.memory)
+        if self.continuous:
+            planned = target.actor.squashed(ahead, batch.views)
+        else:
+            planned = encode_actions(spec, batch.views, best_legal(ahead, batch.views.legal))
         next_values = target.critic(target.critic.situation(batch.views), planned)[1:]
         errors = chosen - self.targets(lesson, next_values)
         critic_loss, sizes = td_loss(errors, batch, lesson.weights)
 
-        logits = model.actor.network.logits(views, batch.memory)
+        logits = self.outputs(model.actor, views, batch.memory)
         critic, situation = jax.lax.stop_gradient((model.critic, situation))
-        proposed = straight_through(logits, views.legal, lesson.key)
+        if self.continuous:
+            proposed = model.actor.squashed(logits, views)
+        else:
+            proposed = straight_through(logits, views.legal, lesson.key)
         policy_loss = -masked_mean(critic.each_deviating(situation, taken, proposed), batch.acted)
         penalty = masked_mean(jnp.square(logits), views.legal & batch.acted[..., None])
 

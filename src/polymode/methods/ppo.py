@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
 from polymode.errors import UsageError
@@ -35,7 +35,7 @@ class PPOState(NamedTuple):
 
 class Samples(NamedTuple):
     views: View
-    actions: Int[Array, "time env seat"]
+    actions: Shaped[Array, "time env seat *part"]
     choice: Choice
     acted: Bool[Array, "time env seat"]
     played: Bool[Array, "time env"]
@@ -51,7 +51,10 @@ class PPO(Method[Options, PPOState], Generic[Options]):
     ) -> None:
         super().__init__(task, settings)
         attention = settings.encoder == "attention"
-        if attention and (task.spec.entities is None or task.spec.turn_based):
+        entities = task.spec.entities
+        if attention and entities and entities.derived and not task.derived_size:
+            raise UsageError("encoder=attention reads derived features here: set features=true.")
+        if attention and (entities is None or task.spec.turn_based):
             raise UsageError(
                 "encoder=attention needs a simultaneous-move environment that describes its "
                 "observation as entities, as smax:MAP does."

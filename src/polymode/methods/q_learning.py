@@ -41,7 +41,7 @@ class QLearner(OffPolicy[Options, QModel], Generic[Options]):
     def new_team(self, rng: Generator) -> QTeam: ...
 
     @abstractmethod
-    def epsilon(self, progress: Array) -> Array: ...
+    def epsilon(self, progress: Array, games: int) -> Array: ...
 
     def new_aids(self, rng: Generator) -> Any:
         return None
@@ -64,7 +64,7 @@ class QLearner(OffPolicy[Options, QModel], Generic[Options]):
     ) -> tuple[Array, Array, Array | None]:
         team = state.online.model.team
         greedy, memory = team.choose(view, memory)
-        actions = epsilon_greedy(greedy, view.legal, self.epsilon(progress), key)
+        actions = epsilon_greedy(greedy, view.legal, self.epsilon(progress, len(greedy)), key)
         return actions, memory, greedy if team.announces else None
 
     def loss(self, model: QModel, lesson: Lesson) -> tuple[Array, Details]:
@@ -99,5 +99,5 @@ class QLearning(QLearner[QSettings]):
         mixer = new_mixer(self.mixer, self.task, width, rng)
         return QTeam(self.task, self.design(settings.sharing), mixer, rng, dueling=settings.dueling)
 
-    def epsilon(self, progress: Array) -> Array:
+    def epsilon(self, progress: Array, games: int) -> Array:
         return annealed_epsilon(self.settings, progress)

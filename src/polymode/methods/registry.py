@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from polymode.errors import unknown
+from polymode.errors import UsageError, unknown
 from polymode.methods import settings
 from polymode.methods.autoregressive import AutoRegressivePPO
 from polymode.methods.base import Method
@@ -17,6 +17,7 @@ from polymode.methods.pqn import PQN
 from polymode.methods.q_learning import QLearning
 from polymode.methods.sad import SAD
 from polymode.nets.mixers import MixerName
+from polymode.spec import ActionKind, Spec
 from polymode.types import Task
 
 
@@ -28,6 +29,16 @@ class MethodEntry:
     build: Callable[[Task, Any], Method]
     # The groups whose presets apply, most general first.
     groups: tuple[str, ...]
+    action_kinds: tuple[ActionKind, ...] = ("discrete",)
+
+    def check_suits(self, name: str, spec: Spec) -> None:
+        kind = spec.action_kind
+        if kind not in self.action_kinds:
+            able = [entry.name for entry in METHODS.values() if kind in entry.action_kinds]
+            raise UsageError(
+                f"{name} has {kind} actions, and {self.name} handles only "
+                f"{' or '.join(self.action_kinds)} ones. Use one of: {', '.join(able)}."
+            )
 
 
 def _ippo(task: Task, options: settings.IPPOSettings) -> Method:
@@ -37,45 +48,39 @@ def _ippo(task: Task, options: settings.IPPOSettings) -> Method:
 _REPLAY = "value", "replay"
 
 
+def _policy_gradient(
+    name: str,
+    summary: str,
+    build: Callable[[Task, Any], Method],
+    options: type[settings.PPOSettings] = settings.PPOSettings,
+) -> MethodEntry:
+    return MethodEntry(name, summary, options, build, ("pg",), get_args(ActionKind))
+
+
 def _q_learner(name: MixerName, summary: str, options: type[settings.QSettings]) -> MethodEntry:
     return MethodEntry(name, summary, options, partial(QLearning, mixer=name), _REPLAY)
 
 
 _ENTRIES = (
-    MethodEntry(
-        "pg-shared",
-        "PPO, one network without identities",
-        settings.PPOSettings,
-        partial(PPO, sharing="shared"),
-        ("pg",),
+    _policy_gradient(
+        "pg-shared", "PPO, one network without identities", partial(PPO, sharing="shared")
     ),
-    MethodEntry(
+    _policy_gradient(
         "pg-id",
         "PPO, one network that reads the agent's ID (also: mappo)",
-        settings.PPOSettings,
         partial(PPO, sharing="id"),
-        ("pg",),
     ),
-    MethodEntry(
-        "pg-ind",
-        "PPO, one network an agent",
-        settings.PPOSettings,
-        partial(PPO, sharing="separate"),
-        ("pg",),
-    ),
-    MethodEntry(
+    _policy_gradient("pg-ind", "PPO, one network an agent", partial(PPO, sharing="separate")),
+    _policy_gradient(
         "pg-ar",
         "PPO, agents choose in turn and cover every mode",
-        settings.AutoRegressiveSettings,
         AutoRegressivePPO,
-        ("pg",),
+        settings.AutoRegressiveSettings,
     ),
-    MethodEntry(
-        "ippo", "PPO with a critic on each agent's own view", settings.IPPOSettings, _ippo, ("pg",)
+    _policy_gradient(
+        "ippo", "PPO with a critic on each agent's own view", _ippo, settings.IPPOSettings
     ),
-    MethodEntry(
-        "happo", "PPO, separate actors updated in turn", settings.PPOSettings, HAPPO, ("pg",)
-    ),
+    _policy_gradient("happo", "PPO, separate actors updated in turn", HAPPO),
     _q_learner("iql", "independent Q-learning", settings.QSettings),
     _q_learner("vdn", "Q-learning, the team's value is a sum", settings.QSettings),
     _q_learner("qmix", "Q-learning with a monotonic mixer", settings.MixerSettings),
@@ -95,6 +100,7 @@ _ENTRIES = (
         settings.MADDPGSettings,
         MADDPG,
         _REPLAY,
+        ("discrete", "continuous"),
     ),
 )
 METHODS = {entry.name: entry for entry in _ENTRIES}

@@ -87,7 +87,8 @@ class Replay:
         views = views._replace(**{name: shrink(getattr(views, name)) for name in _BIT_FIELDS})
         small = jnp.int8 if self.task.spec.actions <= 127 else jnp.int32
         actions, extras = jax.tree.map(
-            lambda x: x.astype(small), (trajectory.actions, trajectory.extras)
+            lambda x: x.astype(small) if jnp.issubdtype(x.dtype, jnp.integer) else x,
+            (trajectory.actions, trajectory.extras),
         )
         return _swap_time(trajectory._replace(views=views, actions=actions, extras=extras))
 

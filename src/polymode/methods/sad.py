@@ -28,9 +28,9 @@ class SAD(QLearner[SADSettings]):
             return None
         return Dense(settings.width, size, rng, self.design(settings.sharing).copies(self.task))
 
-    def epsilon(self, progress: Array) -> Float[Array, "env 1"]:
+    def epsilon(self, progress: Array, games: int) -> Float[Array, "env 1"]:
         """A fixed ladder across games, from `ladder_top` down to almost none."""
-        rungs = jnp.linspace(0, self.settings.ladder_spread, self.settings.num_envs)
+        rungs = jnp.linspace(0, self.settings.ladder_spread, games)
         return (self.settings.ladder_top ** (1 + rungs))[:, None]
 
     def shaping(self, model: QModel, values: Values, lesson: Lesson) -> Shaping:

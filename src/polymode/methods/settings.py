@@ -200,3 +200,6 @@ class MADDPGSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
     sharing: SharingOption = "separate"
     critic_width: Annotated[int, _about("units in a layer of the critic", ge=2, le=2**14)] = 64
     logit_penalty: Annotated[float, _about("keeps the actors' logits small", **WEIGHT)] = 1e-3
+    noise: Annotated[
+        float, _about("spread of exploration in continuous actions, in half-ranges", **WEIGHT)
+    ] = 0.2

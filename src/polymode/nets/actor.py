@@ -3,7 +3,7 @@
 from abc import abstractmethod
 
 import equinox as eqx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from polymode.types import View
 
@@ -19,4 +19,4 @@ class Actor(eqx.Module):
     @abstractmethod
     def play(
         self, view: View, memory: Float[Array, "env seat memory"], key: PRNGKeyArray, greedy: bool
-    ) -> tuple[Int[Array, "env seat"], Float[Array, "env seat memory"]]: ...
+    ) -> tuple[Shaped[Array, "env seat *part"], Float[Array, "env seat memory"]]: ...

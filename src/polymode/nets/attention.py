@@ -59,14 +59,22 @@ class EntityEncoder(eqx.Module):
         self.slots = uniform_weights(rng, shape, 0.3)
 
     @property
+    def layout(self) -> Entities:
+        return _layout(self.spec)
+
+    @property
+    def input_size(self) -> int:
+        return self.slots.shape[1] * self.layout.other_size + self.layout.own_size
+
+    @property
     def size(self) -> int:
-        return _layout(self.spec).own_size + 2 * ENTITY_WIDTH
+        return self.layout.own_size + 2 * ENTITY_WIDTH
 
     def __call__(
         self, obs: Float[Array, "*batch seat feature"], observer: Array
     ) -> tuple[Float[Array, "*batch seat size"], Scene]:
         """The agent's own features beside a summary of its allies and one of the enemies."""
-        layout, allies = _layout(self.spec), self.spec.agents - 1
+        layout, allies = self.layout, self.spec.agents - 1
         others, own = jnp.split(obs, [obs.shape[-1] - layout.own_size], -1)
         others = others.reshape(*obs.shape[:-1], -1, layout.other_size)
         context, query = jnp.split(self.own(own), 2, -1)

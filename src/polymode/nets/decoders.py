@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
+from polymode.nets.actions import output_size
 from polymode.nets.attention import ENTITY_WIDTH, Aim, Briefing
 from polymode.nets.inputs import flatten_seats
 from polymode.nets.layers import Agents, Dense, Stack, activate, matmul
@@ -41,7 +42,7 @@ class CueWeights(eqx.Module):
 
 
 class Head(eqx.Module):
-    """One number an action: a logit or a value."""
+    """Each action's logit or value, or the means and spreads of a continuous action."""
 
     output: Dense
     aim: Aim | None
@@ -51,7 +52,7 @@ class Head(eqx.Module):
         self, task: Task, design: Design, rng: Generator, gain: float = OUTPUT_GAIN
     ) -> None:
         spec, copies = task.spec, design.copies(task)
-        self.output = Dense(design.width, spec.actions, rng, copies, gain)
+        self.output = Dense(design.width, output_size(spec), rng, copies, gain)
         aims = design.attention and spec.entities and spec.entities.first_target_action is not None
         self.aim = Aim(spec, design.width, rng, copies) if aims else None
         self.cues = CueWeights(task, design, rng) if task.cues else None
@@ -87,7 +88,7 @@ class Decoder(eqx.Module):
     def __call__(
         self, encoding: Encoding, told: Float[Array, "*batch seat other action"]
     ) -> Float[Array, "*batch seat action"]:
-        """`told` is one-hot for each agent that has chosen, and zeros for the rest."""
+        """`told` is the encoded action of each agent that has chosen, and zeros for the rest."""
         hidden, scene, derived = encoding
         if self.briefing is None or scene is None:
             # The counts say what was chosen whoever chose it, which carries over between agents.

@@ -1,10 +1,13 @@
 """Choosing among legal actions."""
 
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+_HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 
 
 def best_legal(
@@ -64,3 +67,47 @@ class Categorical(NamedTuple):
 
     def entropy(self) -> Float[Array, "*batch"]:
         return -(self.probs * self.log_probs).sum(-1)
+
+
+class MultiCategorical(NamedTuple):
+    """Independent choices, one for each part of an action."""
+
+    parts: Categorical
+
+    def choose(self, key: PRNGKeyArray, greedy: bool) -> Int[Array, "*batch part"]:
+        return self.parts.choose(key, greedy)
+
+    def log_prob(self, actions: Int[Array, "*batch part"]) -> Float[Array, "*batch"]:
+        return self.parts.log_prob(actions).sum(-1)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        return self.parts.entropy().sum(-1)
+
+
+class Gaussian(NamedTuple):
+    """Independent normal draws. Parts that are not legal are 0 and count for nothing."""
+
+    mean: Float[Array, "*batch part"]
+    log_std: Float[Array, "*batch part"]
+    legal: Bool[Array, "*batch part"]
+
+    @classmethod
+    def from_outputs(cls, outputs: Array, legal: Array) -> "Gaussian":
+        mean, spread = jnp.split(outputs, 2, -1)
+        # Bounded, so that a ratio cannot overflow; a new network starts near 0.6.
+        return cls(mean, 0.5 - 5 * jax.nn.sigmoid(-1.4 - spread), legal)
+
+    def choose(self, key: PRNGKeyArray, greedy: bool) -> Float[Array, "*batch part"]:
+        noise = 0.0 if greedy else jax.random.normal(key, self.mean.shape)
+        return jnp.where(self.legal, self.mean + jnp.exp(self.log_std) * noise, 0)
+
+    def log_prob(self, actions: Float[Array, "*batch part"]) -> Float[Array, "*batch"]:
+        distance = jnp.where(self.legal, actions - self.mean, 0) * jnp.exp(-self.log_std)
+        densities = -jnp.square(distance) / 2 - self.log_std - _HALF_LOG_TWO_PI
+        return jnp.where(self.legal, densities, 0).sum(-1)
+
+    def entropy(self) -> Float[Array, "*batch"]:
+        return jnp.where(self.legal, self.log_std + _HALF_LOG_TWO_PI + 0.5, 0).sum(-1)
+
+
+Distribution = Categorical | MultiCategorical | Gaussian

@@ -48,8 +48,3 @@ def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
 
 def flatten_seats(rows: Float[Array, "*batch seat size"]) -> Float[Array, "*batch all"]:
     return rows.reshape(*rows.shape[:-2], rows.shape[-2] * rows.shape[-1])
-
-
-def one_hot_actions(task: Task, view: View, actions: Array) -> Float[Array, "*batch seat action"]:
-    """All zeros for a seat that sits out, whatever its action."""
-    return jax.nn.one_hot(jnp.where(view.acting, actions, -1), task.spec.actions)

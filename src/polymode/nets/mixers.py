@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
+from polymode.nets.actions import encode_actions
 from polymode.nets.distributions import best_legal, value_of
-from polymode.nets.inputs import central_inputs, central_size, flatten_seats, one_hot_actions
+from polymode.nets.inputs import central_inputs, central_size, flatten_seats
 from polymode.nets.layers import MLP
 from polymode.types import Task, View
 
@@ -91,7 +92,7 @@ class Duplex(Mixer):
         own = _chosen(q, actions, view)
         advantage = weight * (own - _chosen(q, best_legal(q, view.legal), view))
 
-        joint = flatten_seats(one_hot_actions(self.task, view, actions))
+        joint = flatten_seats(encode_actions(self.task.spec, view, actions))
         by_actions = self.from_actions(jnp.concatenate([state, joint], -1))
         gates = jax.nn.sigmoid(by_state) * jax.nn.sigmoid(by_actions)
         gates = gates.reshape(*gates.shape[:-1], QPLEX_HEADS, seats)

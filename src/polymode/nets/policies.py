@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
+from polymode.nets.actions import bounded, distribution, encode_actions, per_action
 from polymode.nets.actor import Actor
 from polymode.nets.decoders import Decoder, Head
-from polymode.nets.distributions import Categorical
-from polymode.nets.inputs import one_hot_actions
+from polymode.nets.distributions import Distribution
 from polymode.nets.torso import Design, Torso
-from polymode.types import Task, View
+from polymode.types import Spec, Task, View
 
 
 class Choice(NamedTuple):
@@ -40,6 +40,10 @@ class StochasticActor(Actor):
     def memory_size(self) -> int:
         return self.torso.memory_size
 
+    @property
+    def spec(self) -> Spec:
+        return self.torso.task.spec
+
     @abstractmethod
     def sample(
         self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
@@ -48,7 +52,7 @@ class StochasticActor(Actor):
     @abstractmethod
     def distributions(
         self, views: View, memory: Array, actions: Array, places: Array
-    ) -> Categorical:
+    ) -> Distribution:
         """What each seat chose from at each step of `[time, env]`, in one parallel pass."""
 
     def play(
@@ -74,18 +78,18 @@ class IndependentActor(StochasticActor):
         self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
     ) -> tuple[Array, Array, Choice]:
         encoding, memory = self.torso.step(view, memory)
-        distribution = Categorical.from_logits(self.head(encoding, view.agent), view.legal)
-        actions = distribution.choose(key, greedy)
-        return actions, memory, Choice(distribution.log_prob(actions), _fixed_places(view))
+        policy = distribution(self.spec, self.head(encoding, view.agent), view.legal)
+        actions = policy.choose(key, greedy)
+        return actions, memory, Choice(policy.log_prob(actions), _fixed_places(view))
 
     def distributions(
         self, views: View, memory: Array, actions: Array, places: Array
-    ) -> Categorical:
-        return Categorical.from_logits(self.logits(views, memory), views.legal)
+    ) -> Distribution:
+        return distribution(self.spec, self.logits(views, memory), views.legal)
 
 
 class DeterministicActor(Actor):
-    """Samples only to explore. Once trained, it always plays its highest logit."""
+    """Always plays its highest logit, or its mean squashed into the bounds."""
 
     network: IndependentActor
 
@@ -96,7 +100,13 @@ class DeterministicActor(Actor):
     def play(
         self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
     ) -> tuple[Array, Array]:
-        return self.network.play(view, memory, key, greedy=True)
+        actions, memory = self.network.play(view, memory, key, greedy=True)
+        continuous = self.network.spec.action_kind == "continuous"
+        return self.squashed(actions, view) if continuous else actions, memory
+
+    def squashed(self, means: Array, view: View) -> Float[Array, "*batch seat part"]:
+        actions = jnp.where(bounded(self.network.spec, view), jnp.tanh(means), means)
+        return jnp.where(view.legal, actions, 0)
 
 
 class AutoRegressiveActor(StochasticActor):
@@ -115,7 +125,7 @@ class AutoRegressiveActor(StochasticActor):
         self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
     ) -> tuple[Array, Array, Choice]:
         encoding, memory = self.torso.step(view, memory)
-        seats = view.agent.shape[-1]
+        spec, seats = self.spec, view.agent.shape[-1]
         keys = jax.random.split(key, seats + 1)
         places = _fixed_places(view)
         if self.random_order and not greedy:
@@ -128,21 +138,24 @@ class AutoRegressiveActor(StochasticActor):
             is_next = places == place
             games, seat = jnp.arange(len(places)), is_next.argmax(-1)
             own, legal = jax.tree.map(lambda x: x[games, seat][:, None], (encoding, view.legal))
-            told = one_hot_actions(self.torso.task, view, actions)[:, None]
-            distribution = Categorical.from_logits(self.decoder(own, told), legal)
-            action = distribution.choose(key, greedy)
-            log_probs = jnp.where(is_next, distribution.log_prob(action), log_probs)
-            return (jnp.where(is_next, action, actions), log_probs), None
+            told = encode_actions(spec, view, actions)[:, None]
+            policy = distribution(spec, self.decoder(own, told), legal)
+            action = policy.choose(key, greedy)
+            log_probs = jnp.where(is_next, policy.log_prob(action), log_probs)
+            return (jnp.where(per_action(spec, is_next), action, actions), log_probs), None
 
-        undecided = jnp.full(places.shape, -1), jnp.zeros(places.shape)
+        # Values that are encoded as zeros.
+        blank = 0 if spec.action_kind == "continuous" else -1
+        no_actions = jnp.full(places.shape + spec.action_shape, blank, spec.action_dtype)
+        undecided = no_actions, jnp.zeros(places.shape)
         turns = jnp.arange(seats), keys[:-1]
         (actions, log_probs), _ = jax.lax.scan(choose_next, undecided, turns)
         return actions, memory, Choice(log_probs, places)
 
     def distributions(
         self, views: View, memory: Array, actions: Array, places: Array
-    ) -> Categorical:
+    ) -> Distribution:
         encoding, _ = self.torso.unroll(views, memory)
-        chosen = one_hot_actions(self.torso.task, views, actions)
+        chosen = encode_actions(self.spec, views, actions)
         told = comes_before(places)[..., None] * chosen[..., None, :, :]
-        return Categorical.from_logits(self.decoder(encoding, told), views.legal)
+        return distribution(self.spec, self.decoder(encoding, told), views.legal)

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
+from polymode.nets.actions import encode_actions
 from polymode.nets.actor import Actor
 from polymode.nets.decoders import Head
 from polymode.nets.distributions import best_legal
-from polymode.nets.inputs import one_hot_actions
 from polymode.nets.layers import Dense
 from polymode.nets.mixers import Mixer
 from polymode.nets.torso import Design, Encoding, Torso
@@ -119,7 +119,7 @@ class QTeam(eqx.Module):
 
     def _heard(self, view: View, greedy: Array) -> Float[Array, "*batch seat heard"]:
         """Each teammate's announcement, counting on from the listener."""
-        said = one_hot_actions(self.torso.task, view, greedy)
+        said = encode_actions(self.torso.task.spec, view, greedy)
         others = [jnp.roll(said, -offset, -2) for offset in range(1, said.shape[-2])]
         return jnp.concatenate([said[..., :0], *others], -1)
 

@@ -46,7 +46,9 @@ class Torso(eqx.Module):
         self.task, self.design = task, design
         copies = design.copies(task)
         self.entities = EntityEncoder(task.spec, rng, copies) if design.attention else None
-        size = seat_size(task) if self.entities is None else self.entities.size + task.derived_size
+        size = seat_size(task)
+        if self.entities is not None:
+            size += self.entities.size - self.entities.input_size
         size += extra_size + (task.spec.agents if design.sharing == "id" else 0)
         self.encoder = Stack(size, design.width, design.depth, rng, copies)
         self.gru = GRU(design.width, rng, copies) if design.recurrent else None
@@ -62,8 +64,9 @@ class Torso(eqx.Module):
         parts, scene, derived = [seat_inputs(self.task, views)], None, derived_inputs(views)
         if self.entities is not None:
             obs = parts[0][..., : self.task.spec.obs_size]
-            summary, scene = self.entities(obs, views.agent)
-            parts = [summary, derived]
+            rows, rest = (derived, obs) if self.entities.layout.derived else (obs, derived)
+            summary, scene = self.entities(rows, views.agent)
+            parts = [summary, rest]
         if self.design.sharing == "id":
             parts.append(identities(self.task, views))
         if extra is not None:

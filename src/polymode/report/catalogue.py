@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from polymode.envs.options import EnvOptions
 from polymode.envs.registry import FAMILIES, open_environment
 from polymode.methods.registry import METHODS
 from polymode.training.config import RunConfig
@@ -25,9 +26,12 @@ def describe_names() -> str:
 def describe_settings(env: str, method: str) -> str:
     config = RunConfig.resolve(*open_environment(env), method, {})
     rows = [(f"steps={config.steps}", "environment steps")]
-    for field in msgspec.structs.fields(config.settings):
+    values = msgspec.structs.asdict(config.settings) | config.environment.options
+    for field in (*msgspec.structs.fields(config.settings), *msgspec.structs.fields(EnvOptions)):
+        if field.name not in values:
+            continue
         schema = msgspec.json.schema(field.type)
         choices = f" ({', '.join(schema['enum'])})" if "enum" in schema else ""
-        value = json.dumps(getattr(config.settings, field.name)).strip('"')
+        value = json.dumps(values[field.name]).strip('"')
         rows.append((f"{field.name}={value}", schema["description"] + choices))
     return f"Defaults for {config.method} on {config.environment.name}\n{_columns(rows)}"

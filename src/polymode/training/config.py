@@ -1,23 +1,26 @@
 """What a run is: its environment, method, seed, budget and settings, all resolved."""
 
 import platform
+import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
 import polymode
-from polymode.envs.base import Environment
-from polymode.envs.registry import Definition, build, open_environment
+from polymode.envs.hosted.environment import Hosted
+from polymode.envs.outside import Rules
+from polymode.envs.registry import Definition, Env, build, features_of, open_environment
 from polymode.errors import UsageError, whole_number
 from polymode.methods.registry import find_method
 from polymode.methods.settings import Settings
 from polymode.randomness import MAX_SEED
-from polymode.training.options import make_settings, plain_keys
+from polymode.spec import Scales, Spec
+from polymode.training.options import make_settings, merge_options, plain_keys
 from polymode.training.presets import defaults
-from polymode.types import Spec
+from polymode.training.seating import Seating
 
 # The run format. Raise it, with a migration, whenever an older folder would not open as it is.
 FORMAT = 1
@@ -30,6 +33,7 @@ class RunConfig:
     environment: Definition
     environment_version: int
     spec: Spec
+    scales: Scales | None
     method: str
     seed: int
     steps: int
@@ -37,14 +41,21 @@ class RunConfig:
 
     @classmethod
     def resolve(
-        cls, definition: Definition, rules: Environment, method: str, options: Mapping[str, Any]
+        cls, definition: Definition, rules: Rules, method: str, options: Mapping[str, Any]
     ) -> "RunConfig":
         entry = find_method(method)
-        values = {"seed": 0} | defaults(definition.family, rules.spec, entry) | plain_keys(options)
+        entry.check_suits(definition.name, rules.spec)
+        values = {"seed": 0} | defaults(definition, rules, entry) | plain_keys(options)
         seed = whole_number("seed", values.pop("seed"), 0, MAX_SEED)
         steps = whole_number("steps", values.pop("steps"), 1, MAX_STEPS)
         settings = make_settings(entry, values)
-        return cls(definition, rules.version, rules.spec, entry.name, seed, steps, settings)
+        scales = rules.scales if isinstance(rules, Hosted) else None
+        return cls(definition, rules.version, rules.spec, scales, entry.name, seed, steps, settings)
+
+    def seating(self) -> Seating:
+        features = features_of(self.environment) if self.settings.features else None
+        mover_only = self.spec.turn_based and not self.settings.watches_off_turn
+        return Seating(self.spec, features, self.scales, mover_only)
 
     def as_dict(self) -> dict[str, Any]:
         versions = {"polymode": polymode.__version__, "python": platform.python_version()}
@@ -55,11 +66,13 @@ class RunConfig:
             "seed": self.seed,
             "steps": self.steps,
             "settings": msgspec.structs.asdict(self.settings),
+            "env_options": self.environment.options,
             "versions": versions | {name: version(name) for name in _LIBRARIES},
             "environment": {
                 "family": self.environment.family,
                 "version": self.environment_version,
                 "spec": asdict(self.spec),
+                "scales": self.scales and asdict(self.scales),
                 "data": self.environment.data,
             },
         }
@@ -68,24 +81,35 @@ class RunConfig:
     def from_dict(cls, saved: dict[str, Any]) -> "RunConfig":
         entry, environment = find_method(saved["method"]), saved["environment"]
         return cls(
-            Definition(str(saved["env"]), str(environment["family"]), dict(environment["data"])),
+            Definition(
+                str(saved["env"]),
+                str(environment["family"]),
+                dict(environment["data"]),
+                dict(saved["env_options"]),
+            ),
             environment["version"],
             msgspec.convert(environment["spec"], Spec),
+            msgspec.convert(environment["scales"], Scales | None),
             entry.name,
             whole_number("seed", saved["seed"], 0, MAX_SEED),
             whole_number("steps", saved["steps"], 1, MAX_STEPS),
             make_settings(entry, saved["settings"]),
         )
 
-    def rules(self, env: str | Environment | None = None) -> Environment:
-        """The run's own environment, or `env` if the run's policy fits it."""
+    def rules(self, env: Env | None = None, options: Mapping[str, Any] | None = None) -> Rules:
+        """The run's own environment, or `env` if the run's policy fits it; with other `options`."""
+        own, name = self.environment, self.environment.name
+        # An object stands in for the run's own environment. Another name has its own options.
+        saved = own.options if not isinstance(env, str) or env == name else {}
+        merged = merge_options(saved, options or {})
         if env is not None:
-            definition, rules = open_environment(env)
+            definition, rules = open_environment(env, merged)
             _check_fit(definition.name, rules.spec, self.spec)
             return rules
-        name = self.environment.name
         try:
-            rules = build(self.environment)
+            if own.names_code:
+                print(f"This run names code, which runs now: {own.data['target']}", file=sys.stderr)
+            rules = build(replace(own, options=merged))[0]
         except UsageError:
             raise
         except (KeyError, TypeError, ValueError) as error:
@@ -100,7 +124,14 @@ class RunConfig:
 
 
 def _check_fit(name: str, spec: Spec, trained: Spec) -> None:
-    for field in "agents", "action_counts", "obs_size", "turn_based":
+    for field in (
+        "agents",
+        "action_kind",
+        "action_counts",
+        "action_choices",
+        "obs_size",
+        "turn_based",
+    ):
         if getattr(spec, field) != getattr(trained, field):
             raise UsageError(
                 f"The policy does not fit {name}: that has {field} = {getattr(spec, field)}, "

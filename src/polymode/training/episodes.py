@@ -24,8 +24,9 @@ class Episodes:
     lengths: NDArray[np.int32]
     wins: NDArray[np.bool_] | None
     behaviour: dict[str, tuple[NDArray, NDArray]]
-    # [episode, step, agent], -1 where an agent did not act. Both are kept only on request.
-    actions: NDArray[np.int32] | None
+    # [episode, step, agent], and a last axis for an action's parts. It is `Seating.absent` where
+    # an agent did not act. Both are kept only on request.
+    actions: NDArray | None
     # [episode, step], 0 after the end.
     rewards: NDArray[np.float32] | None
 
@@ -81,6 +82,8 @@ class Player:
             key = jax.random.fold_in(action_key, now.step)
             chosen, memory = actor.play(view, now.memory, key, greedy)
             actions = self.seating.team_actions(view, chosen)
+            running = view._replace(legal=view.legal & now.running[:, None, None])
+            logged = self.seating.logged(running, chosen)
             after, outcome = batch.advance(now.batch, actions)
 
             def if_running(new: Any, old: Any) -> Any:
@@ -94,17 +97,18 @@ class Player:
                 memory,
                 now.running & ~(outcome.terminated | outcome.truncated),
                 now.won | (now.running & outcome.won),
-                now.actions.at[now.step].set(jnp.where(now.running[:, None], actions, -1)),
+                now.actions.at[now.step].set(logged),
                 now.rewards.at[now.step].set(if_running(outcome.reward, 0)),
             )
 
+        shape = spec.max_steps, games, spec.agents, *spec.action_shape
         start = _Playing(
             jnp.int32(0),
             batch.start(start_key),
             self.seating.blank_memory(games, actor.memory_size),
             jnp.ones(games, bool),
             jnp.zeros(games, bool),
-            jnp.full((spec.max_steps, games, spec.agents), -1, jnp.int32),
+            jnp.full(shape, self.seating.absent, spec.action_dtype),
             jnp.zeros((spec.max_steps, games)),
         )
         final = jax.lax.while_loop(lambda now: now.running.any(), step, start)

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from polymode.envs.hosted.process import WorkerError
 from polymode.errors import RunError, UsageError
 from polymode.training import tensors
 from polymode.training.config import RunConfig
@@ -56,6 +57,10 @@ class Trainer:
     def steps(self) -> int:
         return self.program.steps(self.state)
 
+    @property
+    def updates(self) -> int:
+        return int(self.state.position.updates)
+
     def finish(self, quiet: bool) -> None:
         config = self.config
         title = (
@@ -63,22 +68,27 @@ class Trainer:
         )
         with deferred_signals() as signals, ProgressDisplay(title, config.steps, quiet) as display:
             self._save()
-            while self.steps < config.steps:
-                before = self.steps
-                self._run_chunk()
-                self._log_if_due(before)
-                display.show(self.steps, self._score(), self._speed())
-                if self.steps >= config.steps:
-                    self._save()
-                elif signals:
-                    self._save()
-                    break
-                elif time.monotonic() - self._saved_at >= config.settings.checkpoint_seconds:
-                    self._save()
+            try:
+                with self.program.running():
+                    self._train(display, signals)
+            except WorkerError:
+                self._save()
+                raise
+            self._save()
             if self.steps >= config.steps:
                 self._write_result()
         if signals:
             raise Interrupted(f"Stopped at step {self.steps:,}.", signals[0])
+
+    def _train(self, display: ProgressDisplay, signals: list[int]) -> None:
+        # A worker may have failed between an update and its evaluation.
+        self._log_if_due()
+        while self.steps < self.config.steps and not signals:
+            if time.monotonic() - self._saved_at >= self.config.settings.checkpoint_seconds:
+                self._save()
+            self._run_chunk()
+            self._log_if_due()
+            display.show(self.steps, self._score(), self._speed())
 
     def _marks(self, steps: int) -> tuple[int, int]:
         """How many of the run's logs and evaluations fall at or before `steps`."""
@@ -96,7 +106,7 @@ class Trainer:
         in_time = int(CHUNK_SECONDS / (self._seconds_per_update or CHUNK_SECONDS))
         updates = max(min(to_mark, in_time), 1)
 
-        started = time.perf_counter()
+        started, before = time.perf_counter(), self.updates
         self.state = self.program.run(self.state, np.int32(updates), np.float32(total))
         if trouble := int(self.state.trouble):
             raise RunError(
@@ -105,12 +115,13 @@ class Trainer:
                 f"from step {self._saved_steps:,}."
             )
         if self._compiled:
-            latest = (time.perf_counter() - started) / updates
+            latest = (time.perf_counter() - started) / (self.updates - before)
             self._seconds_per_update = 0.8 * (self._seconds_per_update or latest) + 0.2 * latest
         self._compiled = True
 
-    def _log_if_due(self, steps_before: int) -> None:
-        before, now = self._marks(steps_before), self._marks(self.steps)
+    def _log_if_due(self) -> None:
+        logged = self.history.rows[-1]["steps"] if self.history.rows else 0
+        before, now = self._marks(logged), self._marks(self.steps)
         if now == before:
             return
         history, row = self.history, self._window()
@@ -126,8 +137,8 @@ class Trainer:
     def _window(self) -> dict[str, Any]:
         """Metrics over the updates since the last row, and over nothing older."""
         self._tick()
-        tally, sums = jax.device_get((self.state.games.tally, self.state.metrics))
-        rows, updates, episodes = self.history.rows, int(self.state.updates), int(tally.episodes)
+        tally, sums = jax.device_get((self.state.tally, self.state.metrics))
+        rows, updates, episodes = self.history.rows, self.updates, int(tally.episodes)
         row: dict[str, Any] = {
             "steps": self.steps,
             "updates": updates,
@@ -142,9 +153,8 @@ class Trainer:
         return row | {name: float(total) / in_window for name, total in sums.items()}
 
     def _evaluate(self) -> dict[str, Any]:
-        settings, actor = self.config.settings, self.program.actor(self.state)
-        greedy = settings.eval_greedy
-        episodes = self.program.player.play(actor, settings.eval_episodes, EVAL_SEED, greedy)
+        count, greedy = self.config.settings.eval_episodes, self.config.settings.eval_greedy
+        episodes = self.program.evaluate(self.state, count, EVAL_SEED, greedy)
         return summarise(episodes) | {"seed": EVAL_SEED, "greedy": greedy}
 
     def _save(self) -> None:

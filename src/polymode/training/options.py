@@ -1,8 +1,10 @@
 """Settings from presets, a user's file and single overrides, checked by name and range."""
 
+import ast
 import json
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 import yaml
 from charset_normalizer import from_bytes
 
+from polymode.envs.options import ENV_OPTIONS, EnvOptions
 from polymode.errors import UsageError, unknown
 from polymode.methods.registry import METHODS, MethodEntry
 from polymode.methods.settings import Settings
@@ -22,6 +25,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     ".yaml": yaml.safe_load,
     ".yml": yaml.safe_load,
 }
+_GROUPS = "settings", "env_options"
+_ARGUMENT = "env."
 _SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -42,14 +47,71 @@ def read_options(source: str | PathLike[str] | Mapping[str, Any] | None) -> dict
     if not isinstance(table, dict) or not table:
         raise UsageError(f"{path} holds no settings. It should pair names with values.")
     if "format" in table and "settings" in table:
-        table = {key: table[key] for key in ("steps", "seed", "settings") if key in table}
-    if isinstance(table.get("settings"), dict):
-        table |= table.pop("settings")
+        table = {key: table[key] for key in ("steps", "seed", *_GROUPS) if key in table}
+    for group in _GROUPS:
+        if isinstance(table.get(group), dict):
+            table |= table.pop(group)
     return table
 
 
 def plain_keys(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {str(key).strip().lower().replace("-", "_"): value for key, value in options.items()}
+    """Keys in one spelling, with each constructor argument as `env.NAME`, its case kept."""
+    plain: dict[str, Any] = {}
+    for key, value in options.items():
+        key = str(key).strip()
+        name = key.lower().replace("-", "_")
+        if name in ("env", "env_args") and isinstance(value, Mapping):
+            plain |= {f"{_ARGUMENT}{argument}": item for argument, item in value.items()}
+        elif name.startswith(_ARGUMENT):
+            plain[_ARGUMENT + key[len(_ARGUMENT) :]] = value
+        else:
+            plain[name] = value
+    return plain
+
+
+def read_pairs(pairs: list[str]) -> dict[str, Any]:
+    """The options of `--set`. A constructor argument is read as JSON or Python if it can be."""
+    for pair in pairs:
+        if "=" not in pair:
+            raise UsageError(f"--set takes KEY=VALUE, not {pair!r}.")
+    texts = plain_keys(dict(pair.split("=", 1) for pair in pairs))
+    return {key: _literal(v) if key.startswith(_ARGUMENT) else v for key, v in texts.items()}
+
+
+def _literal(text: str) -> Any:
+    for parse in json.loads, ast.literal_eval:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return parse(text)
+    return text
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The environment's options, checked, and all the others."""
+    kinds = {field.name: field.type for field in msgspec.structs.fields(EnvOptions)}
+    own: dict[str, Any] = {}
+    others = {}
+    for key, value in plain_keys(options).items():
+        if key.startswith(_ARGUMENT):
+            own.setdefault("env_args", {})[key.removeprefix(_ARGUMENT)] = value
+        elif key in kinds:
+            own[key] = _convert(key, value, kinds[key])
+        else:
+            others[key] = value
+    try:
+        json.dumps(own)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"A run keeps constructor arguments as JSON ({error}). Put others inside a factory."
+        ) from None
+    return own, others
+
+
+def merge_options(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """An environment's saved options with some replaced."""
+    own, others = split_options(plain_keys(saved) | plain_keys(given))
+    if others:
+        raise unknown("environment option", next(iter(others)), sorted(ENV_OPTIONS))
+    return own
 
 
 def make_settings(method: MethodEntry, values: Mapping[str, Any]) -> Settings:
@@ -95,4 +157,6 @@ def _no_such_setting(key: str, method: MethodEntry) -> UsageError:
     owners = [name for name, entry in METHODS.items() if key in entry.settings.__struct_fields__]
     if owners:
         return UsageError(f"{method.name} has no setting {key!r}; it is for {', '.join(owners)}.")
-    return unknown("setting", key, [*method.settings.__struct_fields__, "steps", "seed"])
+    return unknown(
+        "setting", key, [*method.settings.__struct_fields__, "steps", "seed", *ENV_OPTIONS]
+    )

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike, NDArray
 
-from polymode.envs.registry import CUSTOM
 from polymode.errors import UsageError, whole_number
 from polymode.methods.registry import find_method
 from polymode.nets.actor import Actor
@@ -39,8 +38,10 @@ class Policy:
         memory: ArrayLike | None = None,
         seed: int | None = None,
         greedy: bool = False,
-    ) -> tuple[NDArray[np.int32], NDArray[np.float32] | None]:
+    ) -> tuple[NDArray, NDArray[np.float32] | None]:
         """Actions `[batch, agent]`, -1 for an agent with no legal action, and the next memory.
+
+        A multi-discrete or continuous action has a last axis for its parts.
 
         Memory is None for a policy without any. Otherwise pass it back on the next step; zero a
         game's row, or pass None for all, when an episode begins.
@@ -55,11 +56,11 @@ class Policy:
         memory = _checked("memory", memory, games, seats, size)
         seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, MAX_SEED)
         actions, after = self._act(self._actor, obs, legal, memory, np.uint32(seed), bool(greedy))
-        return np.array(actions, np.int32), np.array(after) if size else None
+        return np.array(actions, spec.action_dtype), np.array(after) if size else None
 
     def _legal(self, legal: ArrayLike | None, games: int) -> NDArray[np.bool_]:
         spec = self.spec
-        exists = np.arange(spec.actions) < np.array(spec.action_counts)[:, None]
+        exists = spec.all_legal()
         if legal is None:
             mask = np.broadcast_to(exists, (games, *exists.shape))
         else:
@@ -103,8 +104,7 @@ def load(run: str | PathLike[str], *, best: bool = False) -> Policy:
     name = BEST if best else POLICY
     if not any(map(folder.has, (name, CHECKPOINT, RESULT))):
         raise UsageError(f"{folder.path} has no {name} yet. `polymode resume` trains it.")
-    features = None if config.environment.family == CUSTOM else config.rules().features
-    seating = Seating.chosen(config.spec, features, config.settings)
+    seating = config.seating()
     method = find_method(config.method).build(seating.task, config.settings)
     like = jax.eval_shape(lambda: method.new_actor(np.random.default_rng(0)))
     actor, notes = tensors.read(folder.path / name, like)

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
+from polymode.envs.hosted.environment import Hosted
+from polymode.envs.outside import Rules
+from polymode.envs.registry import Definition
 from polymode.methods.registry import MethodEntry
 from polymode.types import Spec
 
@@ -90,8 +93,44 @@ def _smax(spec: Spec) -> Presets:
     }
 
 
+def _hosted(spec: Spec) -> Presets:
+    """Steps are dear here, so each is learned from more often."""
+    return {
+        "all": {"steps": 1_000_000, "num_envs": 64, "eval_episodes": 128, "evals": 5},
+        "pg": {"epochs": 4, "lr": 1e-3, "entropy": 0.01},
+        "pg-ar": {"joint_entropy": 0.0},
+        "value": {"lr": 1e-3},
+        "replay": {"rollout": 16, "n_step": 8, "td_lambda": 0.7},
+    }
+
+
+def _football(spec: Spec) -> Presets:
+    return {
+        "all": {"steps": 600_000, "num_envs": 32, "eval_episodes": 64, "evals": 3, "width": 128},
+        "pg": {
+            "rollout": 64,
+            "epochs": 6,
+            "lr": 1e-3,
+            "entropy": 0.01,
+            "gae_lambda": 0.95,
+            "critic_width": 128,
+        },
+        "pg-ar": {"joint_entropy": 0.0},
+        "value": {"lr": 1e-3, "value_scale": 1.0},
+        "replay": {"n_step": 8, "td_lambda": 0.7, "buffer_float16": True, "updates": 16},
+    }
+
+
+def _smac(spec: Spec) -> Presets:
+    presets = _hosted(spec)
+    # Each game is a whole StarCraft II process.
+    presets["all"] |= {"steps": 2_000_000, "num_envs": 8, "rollout": 128, "eval_episodes": 32}
+    return presets
+
+
 def _general(spec: Spec) -> Presets:
-    return _one_step(spec) if spec.max_steps == 1 else {"all": {"steps": 1_000_000}}
+    one_step = spec.max_steps == 1 and spec.action_kind == "discrete"
+    return _one_step(spec) if one_step else {"all": {"steps": 1_000_000}}
 
 
 _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
@@ -99,11 +138,14 @@ _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
     "bridge": _bridge,
     "hanabi": _hanabi,
     "smax": _smax,
+    "smac": _smac,
+    "football": _football,
 }
 
 
-def defaults(family: str, spec: Spec, method: MethodEntry) -> dict[str, Any]:
-    presets = _BY_FAMILY.get(family, _general)(spec)
+def defaults(definition: Definition, rules: Rules, method: MethodEntry) -> dict[str, Any]:
+    fallback = _hosted if isinstance(rules, Hosted) else _general
+    presets = _BY_FAMILY.get(definition.family, fallback)(rules.spec)
     values: dict[str, Any] = {}
     for group in "all", *method.groups:
         shared = presets.get(group, {}).items()

@@ -1,4 +1,4 @@
-"""The one rollout that serves every method and environment."""
+"""The one rollout that serves every method. Hosted simulators share its accounting."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.envs.batching import Batch, BatchState
 from polymode.training.seating import Seating
-from polymode.types import Trajectory, View
+from polymode.types import Outcome, Trajectory, View
 
 Act = Callable[[View, Array, PRNGKeyArray], tuple[Array, Array, Any]]
 
@@ -30,24 +30,36 @@ class Tally(NamedTuple):
 class Games(NamedTuple):
     """The games in progress, carried from one rollout to the next."""
 
-    batch: BatchState
+    # A `BatchState`, or None where worker processes hold the games.
+    batch: Any
     memory: Float[Array, "env seat memory"]
     first: Bool[Array, " env"]
     # Truncated on the last step, and now showing the final observation before a reset.
     lingering: Bool[Array, " env"]
     earned: Float[Array, " env"]
-    tally: Tally
 
 
-def start_games(batch: Batch, memory: Array, key: PRNGKeyArray) -> Games:
-    count = batch.num_envs
-    first, lingering = jnp.ones(count, bool), jnp.zeros(count, bool)
-    return Games(batch.start(key), memory, first, lingering, jnp.zeros(count), Tally.empty())
+def new_games(batch: BatchState | None, memory: Array) -> Games:
+    count = len(memory)
+    return Games(batch, memory, jnp.ones(count, bool), jnp.zeros(count, bool), jnp.zeros(count))
+
+
+def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
+    """The games after a step; and its reward, terminated, truncated, played and tally."""
+    played = ~games.lingering
+    reward = jnp.where(played, outcome.reward, 0)
+    terminated, truncated = played & outcome.terminated, played & outcome.truncated
+    ended, earned = terminated | truncated, games.earned + reward
+    tally = Tally(ended.sum(), (ended & outcome.won).sum(), jnp.where(ended, earned, 0).sum())
+    games = games._replace(
+        first=terminated | games.lingering, lingering=truncated, earned=jnp.where(ended, 0, earned)
+    )
+    return games, (reward, terminated, truncated, played, tally)
 
 
 def roll_out(
     batch: Batch, seating: Seating, act: Act, games: Games, length: int, key: PRNGKeyArray
-) -> tuple[Games, Trajectory]:
+) -> tuple[Games, Trajectory, Tally]:
     def look(games: Games) -> View:
         return seating.look(batch.rules, games.batch.games, games.first)
 
@@ -55,28 +67,11 @@ def roll_out(
         view = look(games)
         actions, memory, extras = act(view, games.memory, key)
         state, outcome = batch.advance(games.batch, seating.team_actions(view, actions))
-        played = ~games.lingering
-        reward = jnp.where(played, outcome.reward, 0)
-        terminated, truncated = played & outcome.terminated, played & outcome.truncated
-
-        ended, earned = terminated | truncated, games.earned + reward
-        tally = Tally(
-            games.tally.episodes + ended.sum(),
-            games.tally.wins + (ended & outcome.won).sum(),
-            games.tally.returns + jnp.where(ended, earned, 0).sum(),
-        )
-        first = terminated | games.lingering
-        games = Games(
-            batch.restart(state, first),
-            memory,
-            first,
-            truncated,
-            jnp.where(ended, 0, earned),
-            tally,
-        )
-        return games, (view, actions, reward, terminated, truncated, played, extras)
+        games, record = account(games, outcome)
+        games = games._replace(batch=batch.restart(state, games.first), memory=memory)
+        return games, (view, extras, actions, *record)
 
     memory = games.memory
-    games, (views, *steps) = jax.lax.scan(step, games, jax.random.split(key, length))
+    games, (views, extras, *steps, tally) = jax.lax.scan(step, games, jax.random.split(key, length))
     views = jax.tree.map(lambda rows, last: jnp.concatenate([rows, last[None]]), views, look(games))
-    return games, Trajectory._make([views, *steps, memory])
+    return games, Trajectory._make([views, *steps, extras, memory]), jax.tree.map(jnp.sum, tally)

@@ -11,17 +11,23 @@ from typing import Any, overload
 
 import jax
 
-from polymode.envs.base import Environment
-from polymode.envs.registry import open_environment
+from polymode.envs.compiled_check import check_compiled
+from polymode.envs.hosted.environment import Hosted
+from polymode.envs.hosted.process import WorkerError
+from polymode.envs.options import WORKER_OPTIONS, refuse_others
+from polymode.envs.outside import Rules
+from polymode.envs.registry import CODE, CUSTOM, Env, open_environment
 from polymode.errors import RunError, UsageError, whole_number
+from polymode.methods.registry import find_method
 from polymode.randomness import MAX_SEED
 from polymode.training.config import RunConfig
 from polymode.training.folder import CONFIG, RESULT, RunFolder
+from polymode.training.hosted_program import HostedProgram
 from polymode.training.loop import Trainer
 from polymode.training.memory import check_fits
-from polymode.training.options import plain_keys, read_options
+from polymode.training.options import plain_keys, read_options, split_options
 from polymode.training.policy import Policy, load
-from polymode.training.program import Program
+from polymode.training.program import CompiledProgram, Program
 from polymode.training.signals import Interrupted
 
 Location = str | PathLike[str]
@@ -59,11 +65,11 @@ class Run:
 
 
 @overload
-def train(env: str | Environment, method: str, *, seeds: int, **options: Any) -> list[Run]: ...
+def train(env: Env, method: str, *, seeds: int, **options: Any) -> list[Run]: ...
 @overload
-def train(env: str | Environment, method: str, **options: Any) -> Run: ...
+def train(env: Env, method: str, **options: Any) -> Run: ...
 def train(
-    env: str | Environment,
+    env: Env,
     method: str,
     *,
     steps: int | None = None,
@@ -79,12 +85,18 @@ def train(
 
     Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
     """
-    definition, rules = open_environment(env)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
-    options = plain_keys(read_options(config)) | plain_keys(settings) | given
+    env_options, options = split_options(
+        plain_keys(read_options(config)) | plain_keys(settings) | given
+    )
+    find_method(method)
+    definition, rules = open_environment(env, env_options)
+    if definition.family in (CODE, CUSTOM, "jaxmarl") and not isinstance(rules, Hosted):
+        check_compiled(rules)
     first = RunConfig.resolve(definition, rules, method, options)
-    program = Program(rules, first.method, first.settings)
-    check_fits(program)
+    if seeds is not None:
+        seeds = whole_number("seeds", seeds, 1, min(MAX_SEEDS, MAX_SEED + 1 - first.seed))
+    program = new_program(rules, first)
 
     root = RunFolder(_unused_path(first) if out is None else out)
     if seeds is None:
@@ -94,8 +106,7 @@ def train(
     else:
         if root.has(CONFIG):
             raise UsageError(f"{root.path} already holds a run. Choose another --out.")
-        total = whole_number("seeds", seeds, 1, min(MAX_SEEDS, MAX_SEED + 1 - first.seed))
-        numbers = range(first.seed, first.seed + total)
+        numbers = range(first.seed, first.seed + seeds)
         planned = [(RunFolder(root.path / f"seed-{n}"), replace(first, seed=n)) for n in numbers]
     if not overwrite:
         for folder, _ in planned:
@@ -113,12 +124,13 @@ def train(
 
 
 def resume(
-    run: Location, *, env: Environment | None = None, quiet: bool = False
+    run: Location, *, env: Env | None = None, quiet: bool = False, **options: Any
 ) -> Run | list[Run]:
     """Finish a stopped run, or every run in a folder of seeds. A finished run is left as it is.
 
-    `env` is for a run that was trained on an Environment object.
+    `env` is for a run that was trained on a Python object. `options` are those of the workers.
     """
+    refuse_others("resume", options, WORKER_OPTIONS)
     root = RunFolder(run)
     seeds = [] if root.has(CONFIG) else root.seed_folders()
     compiled: tuple[RunConfig, Program] | None = None
@@ -127,12 +139,20 @@ def resume(
         if folder.has(RESULT):
             continue
         if compiled is None or compiled[0] != replace(config, seed=0):
-            program = Program(config.rules(env), config.method, config.settings)
-            check_fits(program)
-            compiled = replace(config, seed=0), program
+            compiled = replace(config, seed=0), new_program(config.rules(env, options), config)
         with folder.locked():
             _finish(folder, config, compiled[1], root, quiet)
     return [Run(folder.path) for folder in seeds] or Run(root.path)
+
+
+def new_program(rules: Rules, config: RunConfig) -> Program:
+    program = (
+        HostedProgram(rules, config)
+        if isinstance(rules, Hosted)
+        else CompiledProgram(rules, config)
+    )
+    check_fits(program)
+    return program
 
 
 def _finish(
@@ -143,6 +163,9 @@ def _finish(
     except Interrupted as stop:
         message = f"{stop} Go on with `polymode resume {root.path}`."
         raise Interrupted(message, stop.signal_number) from None
+    except WorkerError as error:
+        advice = f"The checkpoint is saved. Go on with `polymode resume {root.path}`."
+        raise RunError(f"{error}\n{advice}") from None
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
             raise
@@ -151,7 +174,8 @@ def _finish(
 
 def _unused_path(config: RunConfig) -> Path:
     family, _, argument = config.environment.name.partition(":")
-    name = re.sub(r"[^\w]+", "-", f"{family} {Path(argument).stem} {config.method}")
+    argument = Path(argument).stem if family in ("matrix", "smax") else argument.rpartition(":")[2]
+    name = re.sub(r"[^\w]+", "-", f"{Path(family).stem} {argument} {config.method}").strip("-")
     paths = (Path("runs", name if n == 1 else f"{name}-{n}") for n in count(1))
     for path in paths:
         try:

@@ -4,23 +4,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Shaped
 
 from polymode.envs.base import Environment, select_mover
-from polymode.methods.settings import Settings
+from polymode.nets.actions import in_own_units, per_action
+from polymode.spec import Scales
 from polymode.types import Features, Observation, Spec, Task, View
+
+# No standardised input strays further than this.
+INPUT_LIMIT = 10.0
 
 
 @dataclass(frozen=True)
 class Seating:
     spec: Spec
     features: Features | None
+    scales: Scales | None
     mover_only: bool
-
-    @classmethod
-    def chosen(cls, spec: Spec, features: Features | None, settings: Settings) -> "Seating":
-        mover_only = spec.turn_based and not settings.watches_off_turn
-        return cls(spec, features if settings.features else None, mover_only)
 
     @property
     def task(self) -> Task:
@@ -42,12 +43,21 @@ class Seating:
             return self._view(*select_mover(seen), first)
         return self._view(seen, None, first)
 
-    def team_actions(self, view: View, actions: Int[Array, "env seat"]) -> Int[Array, "env agent"]:
-        """One action an agent, and -1 for those that sit out."""
-        actions = jnp.where(view.acting, actions, -1)
-        if self.mover_only:
-            return jnp.where(view.agent == jnp.arange(self.spec.agents), actions, -1)
-        return actions
+    @property
+    def absent(self) -> float:
+        """What a log of actions holds for an agent that sat out."""
+        return np.nan if self.spec.action_kind == "continuous" else -1
+
+    def team_actions(self, view: View, actions: Array) -> Shaped[Array, "env agent *part"]:
+        """One action an agent. For those that sit out it is -1, or zeros if continuous."""
+        logged = self.logged(view, actions)
+        return jnp.nan_to_num(logged) if self.spec.action_kind == "continuous" else logged
+
+    def logged(self, view: View, actions: Array) -> Shaped[Array, "env agent *part"]:
+        acting = view.acting & (view.agent == jnp.arange(self.spec.agents))
+        if self.spec.action_kind == "continuous":
+            actions = in_own_units(self.spec, actions)
+        return jnp.where(per_action(self.spec, acting), actions, self.absent)
 
     def blank_memory(self, games: int, size: int) -> Float[Array, "env seat memory"]:
         return jnp.zeros((games, self.task.seats, size))
@@ -56,12 +66,24 @@ class Seating:
         rows = seen.obs.shape[:2]
         agent = jnp.arange(rows[1]) if mover is None else mover[:, None]
         derived = jnp.zeros((*rows, 0)) if self.features is None else self.features(seen.obs)
+        obs, state = seen.obs, seen.state
+        if (scales := self.scales) is not None:
+            obs = _standardised(obs, scales.obs_centre, scales.obs_size)
+            # A saved policy is given no state, or that of another environment.
+            if state.shape[-1] == self.spec.state_size:
+                state = _standardised(state, scales.state_centre, scales.state_size)
         return View(
-            seen.obs,
+            obs,
             jnp.round(derived * 255).astype(jnp.uint8),
             seen.legal,
             jnp.broadcast_to(agent, rows).astype(jnp.int8),
-            seen.state,
+            state,
             seen.hidden,
             first,
         )
+
+
+def _standardised(values: Array, centre: tuple[float, ...], size: tuple[float, ...]) -> Array:
+    scaled = (values - np.array(centre, np.float32)) / np.array(size, np.float32)
+    # An infinity stays, so that training can name it.
+    return jnp.where(jnp.isinf(values), values, scaled.clip(-INPUT_LIMIT, INPUT_LIMIT))

@@ -1,0 +1,39 @@
+"""The quick check of a compiled environment that a user wrote."""
+
+import jax
+import numpy as np
+
+from polymode.envs.base import Environment
+from polymode.envs.batching import Batch
+from polymode.envs.checks import check_spec, check_values, random_actions
+from polymode.envs.user_code import blamed_on
+from polymode.errors import UsageError
+
+# An unusual number, so that a batch axis in the wrong place shows.
+GAMES = 7
+STEPS = 20
+
+
+def check_compiled(rules: Environment) -> None:
+    spec, rng = check_spec(getattr(rules, "spec", None)), np.random.default_rng(0)
+
+    def check(step: int, **values: jax.Array) -> None:
+        arrays = {name: np.asarray(value) for name, value in values.items()}
+        for name, array in arrays.items():
+            if array.shape[:1] != (GAMES,):
+                raise UsageError(f"With {GAMES} games, {name} has shape {array.shape}.")
+        for game in range(GAMES):
+            check_values(spec, f"at step {step}", **{k: v[game] for k, v in arrays.items()})
+
+    batch = Batch(rules, GAMES)
+    with blamed_on(type(rules).__name__):
+        state, seen = batch.reset(0)
+        if any(leaf.shape[-1:] != (GAMES,) for leaf in jax.tree.leaves(state.games)):
+            raise UsageError("Every array in a state must have the batch as its last axis.")
+        for step in range(STEPS):
+            check(step, obs=seen.obs, legal=seen.legal, state=seen.state)
+            if seen.legal.dtype != bool:
+                raise UsageError(f"`legal` must be bool, not {seen.legal.dtype}.")
+            actions = random_actions(spec, np.asarray(seen.legal), rng)
+            state, seen, outcome = batch.step(state, actions)
+            check(step + 1, reward=outcome.reward)

@@ -1,0 +1,52 @@
+"""The arrays that a worker shares with the main process."""
+
+import mmap
+import os
+import tempfile
+from enum import IntEnum
+
+import numpy as np
+
+from polymode.spec import Spec
+
+
+class Order(IntEnum):
+    WAIT = 0
+    RESET = 1
+    STEP = 2
+    # Step, and reset at once if that terminates the episode.
+    PLAY_ON = 3
+
+
+def shared_file() -> int:
+    """The descriptor of a file with no name, so that nothing stays behind after a crash."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("polymode")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def map_array(descriptor: int, dtype: np.dtype, count: int) -> np.ndarray:
+    size = dtype.itemsize * count
+    os.ftruncate(descriptor, size)
+    return np.frombuffer(mmap.mmap(descriptor, size), dtype)
+
+
+def map_board(descriptor: int, spec: Spec, games: int) -> np.ndarray:
+    """A record for each game."""
+    fields = [
+        # Written by the main process. `seed` is for the game's next episode.
+        ("order", np.int8, ()),
+        ("seed", np.int32, ()),
+        ("actions", spec.action_dtype, (spec.agents, *spec.action_shape)),
+        # Written by the worker.
+        ("obs", np.float32, (spec.agents, spec.obs_size)),
+        ("state", np.float32, (spec.state_size,)),
+        ("legal", bool, (spec.agents, spec.actions)),
+        ("reward", np.float32, ()),
+        *((flag, bool, ()) for flag in ("terminated", "truncated", "won")),
+        # The game shows a new episode; `broken` if that is because the last one was lost.
+        ("began", bool, ()),
+        ("broken", bool, ()),
+    ]
+    return map_array(descriptor, np.dtype(fields, align=True), games)

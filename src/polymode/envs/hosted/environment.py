@@ -1,0 +1,20 @@
+"""A hosted simulator that has passed the quick check."""
+
+from polymode.envs.hosted.pool import Pool, survey_in_a_worker
+from polymode.envs.hosted.recipe import Recipe
+from polymode.spec import Scales
+
+
+class Hosted:
+    version = 1
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.spec, scales = survey_in_a_worker(recipe)
+        entities = self.spec.entities
+        # Shifting an observation would turn an entity out of sight into one in sight.
+        keep = recipe.options.scale_inputs and (entities is None or entities.derived)
+        self.scales: Scales | None = scales if keep else None
+
+    def pool(self, games: int) -> Pool:
+        return Pool(self.recipe, self.spec, games)

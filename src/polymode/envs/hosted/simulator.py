@@ -1,0 +1,56 @@
+"""What a hosted simulator provides: one game, in NumPy."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polymode.spec import Spec
+
+# The time limit of a simulator that states none. The check refuses one that reaches it.
+ASSUMED_LIMIT = 10_000
+
+
+class Sight(NamedTuple):
+    """`obs` is `[agent, feature]`, `legal` is `[agent, action]` and `state` is `[feature]`."""
+
+    obs: ArrayLike
+    legal: ArrayLike
+    state: ArrayLike
+
+
+class Result(NamedTuple):
+    reward: float
+    terminated: bool = False
+    truncated: bool = False
+    won: bool = False
+    # The simulator lost the episode. It counts neither in learning nor in statistics.
+    broken: bool = False
+
+
+class Simulator(ABC):
+    """An agent with no legal action sits the step out, and its action means nothing."""
+
+    spec: Spec
+
+    @abstractmethod
+    def reset(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def step(self, actions: NDArray) -> Result: ...
+
+    @abstractmethod
+    def observe(self) -> Sight:
+        """Called after each reset and step, unless the step terminated the episode."""
+
+    def behaviour(self) -> dict[str, tuple[float, float]]:
+        """For the episode that has just ended: each figure's numerator and denominator."""
+        return {}
+
+    def draw(self) -> NDArray[np.uint8] | None:
+        """A picture, `[height, width, 3]`, if the simulator can make one."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Free whatever the simulator holds."""

@@ -1,0 +1,44 @@
+"""Options of the environments that come from outside this package."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from polymode.errors import UsageError
+
+
+class EnvOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    env_args: Annotated[
+        dict[str, Any], Meta(description="constructor arguments; set one as env.NAME=VALUE")
+    ] = {}
+    team_reward: Annotated[
+        Literal["mean", "sum"], Meta(description="how the agents' rewards combine")
+    ] = "mean"
+    time_limit: Annotated[
+        int, Meta(description="cut episodes after this many steps; 0 adds no limit", ge=0, le=10**7)
+    ] = 0
+    scale_inputs: Annotated[
+        bool, Meta(description="standardise observations by their spread in random play")
+    ] = True
+    workers: Annotated[int, Meta(description="simulator processes", ge=1, le=1024)] = 1
+    worker_timeout: Annotated[
+        float, Meta(description="seconds that one step or reset may take", gt=0, le=10**6)
+    ] = 60.0
+    worker_restarts: Annotated[
+        int, Meta(description="failed workers to replace before the run stops", ge=0, le=10**6)
+    ] = 0
+
+
+ENV_OPTIONS = frozenset(EnvOptions.__struct_fields__)
+# What a JaxMARL environment takes, having no workers.
+COMPILED_OPTIONS = frozenset({"env_args", "team_reward", "time_limit"})
+# What may change when a run goes on, since the task stays the same.
+WORKER_OPTIONS = frozenset({"workers", "worker_timeout", "worker_restarts"})
+
+
+def refuse_others(name: str, given: dict[str, Any], allowed: frozenset[str]) -> None:
+    for option in sorted(given.keys() - allowed):
+        what = "constructor arguments" if option == "env_args" else f"option {option!r}"
+        raise UsageError(
+            f"{name} takes no {what}. `polymode list ENV METHOD` shows what an environment takes."
+        )

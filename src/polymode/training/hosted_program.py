@@ -1,0 +1,136 @@
+"""Training on hosted simulators: compiled acting and learning, with the rollout run from Python."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from polymode.envs.hosted.board import Order
+from polymode.envs.hosted.environment import Hosted
+from polymode.envs.hosted.pool import Script, SeedStreams
+from polymode.envs.hosted_batch import outcome_on, seen_on
+from polymode.randomness import entropy_of
+from polymode.training.config import RunConfig
+from polymode.training.episodes import Episodes
+from polymode.training.hosted_episodes import HostedPlayer
+from polymode.training.program import Program, TrainState
+from polymode.training.rollout import Games, Tally, account, new_games
+from polymode.types import Observation, Outcome, Trajectory, View
+
+
+class HostedProgram(Program):
+    """Games in progress stay out of the state, because a simulator cannot be saved."""
+
+    def __init__(self, rules: Hosted, config: RunConfig) -> None:
+        super().__init__(config)
+        self.rules = rules
+        self.player = HostedPlayer(rules, self.seating, self.settings.num_envs)
+        self._read, self._turn = jax.jit(self.seating.read), jax.jit(self._choose)
+        self._account, self._plan = jax.jit(_account), jax.jit(self.plan)
+        self._learn = jax.jit(self.learn, donate_argnums=0)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._games: list[Games] = []
+        with self.rules.pool(self.settings.num_envs) as self._pool:
+            yield
+
+    def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
+        # It borrows the training games, which then begin new episodes.
+        self._games = []
+        return self.player.play_in(self._pool, self.actor(state), episodes, seed, greedy)
+
+    def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
+        """One update at a time, so that the caller's state is still good if a worker fails."""
+        trajectory, tally = self.collect(state, total_steps)
+        return self._learn(state, trajectory, tally, total_steps)
+
+    def collect(self, state: TrainState, total_steps: Any) -> tuple[Trajectory, Tally]:
+        pool, (_, key, _, progress) = self._pool, self._plan(state.position, total_steps)
+        if not self._games:
+            self._seeds = pool.seed_streams(entropy_of(key))
+            pool.drive([seeds.begin() for seeds in self._seeds])
+            size = self.actor(state).memory_size
+            blanks = (self.seating.blank_memory(len(games), size) for games in pool.games)
+            self._games = [new_games(None, memory) for memory in blanks]
+        scripts = [
+            self._roll_out(state.learner, worker, seeds, key, progress)
+            for worker, seeds in enumerate(self._seeds)
+        ]
+        parts, tallies = zip(*pool.drive(scripts), strict=True)
+        steps = jax.tree.map(lambda *x: np.concatenate(x, 1), *(part[:-1] for part in parts))
+        memory = np.concatenate([part.memory for part in parts])
+        return Trajectory._make([*steps, memory]), jax.tree.map(lambda *x: sum(x), *tallies)
+
+    def _start_games(self, key: PRNGKeyArray) -> tuple[None, View]:
+        spec, games = self.rules.spec, self.settings.num_envs
+        seen = Observation(
+            jnp.zeros((games, spec.agents, spec.obs_size)),
+            jnp.zeros((games, spec.agents, spec.actions), bool),
+            jnp.zeros((games, spec.state_size)),
+        )
+        return None, self.seating.read(seen, jnp.ones(games, bool))
+
+    def _choose(
+        self,
+        learner: Any,
+        games: Games,
+        seen: Observation,
+        key: Array,
+        turn: Array,
+        progress: Array,
+    ) -> tuple[Array, Array, tuple]:
+        view, key = self.seating.read(seen, games.first), jax.random.fold_in(key, turn)
+        actions, memory, extras = self.method.act(learner, view, games.memory, key, progress)
+        return self.seating.team_actions(view, actions), memory, (view, actions, extras)
+
+    def _roll_out(
+        self, learner: Any, worker: int, seeds: SeedStreams, key: Array, progress: Array
+    ) -> Script[tuple[Trajectory, Tally]]:
+        board, games, length = seeds.board, self._games[worker], self.settings.rollout
+        rows, start = [], np.asarray(games.memory)
+        for turn in np.arange(length, dtype=np.uint32) + np.uint32(worker * length):
+            board["actions"], memory, choice = self._turn(
+                learner, games, seen_on(board), key, turn, progress
+            )
+            board["order"] = np.where(games.lingering, Order.RESET, Order.PLAY_ON)
+            yield
+            seeds.replace_used()
+            # A game that was only lingering had no episode to lose.
+            lost = board["broken"] & ~np.asarray(games.lingering)
+            games, record = self._account(games, memory, outcome_on(board), lost)
+            rows.append((choice, record, lost))
+        self._games[worker] = games
+
+        (views, actions, extras), (*steps, tally), lost = jax.tree.map(_stack, *rows)
+        last = self._read(seen_on(board), games.first)
+        views = jax.tree.map(lambda a, b: np.concatenate([a, np.asarray(b)[None]]), views, last)
+        trajectory = Trajectory._make([views, actions, *steps, extras, start])
+        tally = jax.tree.map(lambda x: x.sum(dtype=x.dtype), tally)
+        return without_lost_episodes(trajectory, lost), tally
+
+
+def _stack(*arrays: Any) -> np.ndarray:
+    return np.stack([np.asarray(array) for array in arrays])
+
+
+def _account(games: Games, memory: Array, outcome: Outcome, lost: Array) -> tuple[Games, tuple]:
+    outcome = jax.tree.map(lambda x: jnp.where(lost, jnp.zeros_like(x), x), outcome)
+    games, record = account(games._replace(memory=memory), outcome)
+    return games._replace(first=games.first | lost, earned=games.earned * ~lost), record
+
+
+def without_lost_episodes(trajectory: Trajectory, lost: np.ndarray) -> Trajectory:
+    """Take out every row of an episode that was lost at `lost [time, env]`."""
+    dropped = lost.copy()
+    for row in reversed(range(len(lost) - 1)):
+        dropped[row] |= dropped[row + 1] & ~trajectory.views.first[row + 1]
+    return trajectory._replace(
+        rewards=trajectory.rewards * ~dropped,
+        terminated=trajectory.terminated | dropped,
+        played=trajectory.played & ~dropped,
+    )

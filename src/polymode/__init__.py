@@ -9,20 +9,33 @@ if TYPE_CHECKING:
     from polymode.analysis.games import analyze
     from polymode.analysis.learned import learned_values
     from polymode.analysis.ranking import Comparison
+    from polymode.envs.base import Environment, SingleGame
+    from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
     from polymode.experiments.comparing import compare
     from polymode.report.page import write_report
+    from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
     from polymode.training.runs import Run, resume, train
+    from polymode.types import Observation, Outcome
 
 __version__ = "0.1.0"
 __all__ = [
     "Comparison",
+    "Entities",
+    "Environment",
+    "Observation",
+    "Outcome",
     "Policy",
     "PolymodeError",
+    "Result",
     "Run",
     "RunError",
+    "Sight",
+    "Simulator",
+    "SingleGame",
+    "Spec",
     "UsageError",
     "analyze",
     "compare",
@@ -38,8 +51,17 @@ __all__ = [
 # Imported on first use, so that `polymode --help` need not wait for JAX.
 _HOMES = {
     "Comparison": "analysis.ranking",
+    "Entities": "spec",
+    "Environment": "envs.base",
+    "Observation": "types",
+    "Outcome": "types",
     "Policy": "training.policy",
+    "Result": "envs.hosted.simulator",
     "Run": "training.runs",
+    "Sight": "envs.hosted.simulator",
+    "Simulator": "envs.hosted.simulator",
+    "SingleGame": "envs.base",
+    "Spec": "spec",
     "analyze": "analysis.games",
     "compare": "experiments.comparing",
     "evaluate": "training.evaluation",

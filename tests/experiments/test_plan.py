@@ -66,8 +66,9 @@ def test_a_folder_is_kept_extended_or_refused_but_never_mixed():
         ("compare xor pg-id qmix --out o --set mixer_widht=4", "Did you mean 'mixer_width'"),
         ("compare xor vdn pg-id --out o --set encoder=attention", "entities"),
         ("compare xor vdn --out o --sweep lr", "KEY=A,B"),
-        ("compare xor vdn --out o --sweep lr=", "list of values"),
-        ("compare xor vdn --out o --sweep lr=1 lr=2", "twice"),
+        ("compare xor vdn --out o --sweep lr=", "KEY=A,B"),
+        ("compare xor vdn --out o --sweep workers=1,2", "Cannot sweep workers"),
+        ("compare xor vdn --out o --sweep env.N=1,2", "no constructor arguments"),
         ("compare xor vdn --out o --sweep lr=0.1,fast", "must be a number"),
         ("compare xor vdn --out o --sweep steps=1,2", "same steps"),
         ("compare xor vdn --out o --seeds 0", "seeds must be"),
@@ -86,7 +87,7 @@ def test_a_mistake_exits_2_with_one_line_and_writes_nothing(line, cause, capsys)
 
 
 @seeded
-@given(st.lists(st.sampled_from(["1e-3", "gru", "[1,2]", '{"a":[1,2],"b":3}', "(2, 3)"])))
+@given(st.lists(st.sampled_from(["1e-3", "gru", "[1,2]", '{"a":[1,2],"b":3}', "(2, 3)", '"a,[b"'])))
 def test_swept_values_split_at_the_commas_between_them(values):
     assert split_values(", ".join(values)) == values
 

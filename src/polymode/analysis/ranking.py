@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from polymode.analysis.records import Locations, Variant, read_variants
+from polymode.analysis.records import Locations, Variant, read_variants, task_options, telling_apart
 from polymode.analysis.statistics import (
     SEEDS_FOR_A_WINNER,
     Estimate,
@@ -61,10 +61,14 @@ class Comparison:
 
 def rank_runs(runs: Locations) -> Comparison:
     groups, left_out = read_variants(runs)
+    configs = [variants[0].config for variants in groups]
     tables, seen = [], Counter[str]()
     for variants in groups:
+        config = variants[0].config
+        name = config.environment.name
+        namesakes = [task_options(c) for c in configs if c.environment.name == name]
+        name = " ".join([name, *telling_apart(task_options(config), namesakes)])
         # A file may have been edited between two runs that name it.
-        name = variants[0].config.environment.name
         seen[name.lower()] += 1
         number = seen[name.lower()]
         tables.append(_table(name if number == 1 else f"{name} ({number})", variants))

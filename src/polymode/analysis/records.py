@@ -11,13 +11,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from polymode.envs.options import WORKER_OPTIONS
 from polymode.errors import UsageError
 from polymode.training.config import RunConfig
 from polymode.training.folder import CONFIG, FAILURE, METRICS, RESULT, RunFolder
+from polymode.training.options import plain_keys
 
 Locations = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A comparison's folder holds variants, which hold seeds. One more level allows for runs/.
 MAX_DEPTH = 3
+_LEARNER_OPTIONS = {"scale_inputs"}
 
 
 class Scores(msgspec.Struct, rename={"returns": "return"}):
@@ -99,20 +102,44 @@ def read_variants(runs: Locations) -> tuple[list[list[Variant]], dict[Path, str]
 
 
 def choices(config: RunConfig) -> dict[str, Any]:
-    """What shapes a run's result, apart from its environment, method and seed."""
+    """What shapes a run's result, apart from its task, method and seed."""
     values = {"steps": config.steps} | msgspec.structs.asdict(config.settings)
     del values["checkpoint_seconds"]
-    return values
+    return values | {k: v for k, v in config.environment.options.items() if k in _LEARNER_OPTIONS}
 
 
-def setting_text(key: str, value: Any) -> str:
-    return f"{key}={value_text(value)}"
+def task_options(config: RunConfig) -> dict[str, Any]:
+    """The environment's options that change what a score means."""
+    options, others = plain_keys(config.environment.options), WORKER_OPTIONS | _LEARNER_OPTIONS
+    return {key: value for key, value in options.items() if key not in others}
 
 
-def value_text(value: Any) -> str:
-    """As `--set` takes it."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+def same_task(one: RunConfig, other: RunConfig) -> bool:
+    def task(config: RunConfig) -> tuple[Any, ...]:
+        named = config.environment
+        # Two paths may lead to one table, and one path to two.
+        rules = named.family, named.data or named.name, config.environment_version
+        return *rules, config.spec, json.dumps(task_options(config), sort_keys=True)
+
+    return task(one) == task(other)
+
+
+def telling_apart(own: dict[str, Any], others: list[dict[str, Any]]) -> list[str]:
+    """As text, the values in `own` that not all the others share."""
+    differing = (k for k in own if any(k not in other or other[k] != own[k] for other in others))
+    return [setting_text(key, own[key]) for key in differing]
+
+
+def setting_text(key: str, *values: Any) -> str:
+    """As `--set` takes it, or with several values `--sweep`."""
+
+    def text(value: Any) -> str:
+        value = value.item() if isinstance(value, np.generic) else value
+        # A constructor argument has no known type, so its text keeps its quotes.
+        bare = isinstance(value, str) and not key.startswith("env.")
+        return value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+    return f"{key}={','.join(map(text, values))}"
 
 
 def _find_runs(runs: Locations) -> list[RunFolder]:
@@ -163,13 +190,11 @@ def _checked(value: Any, kind: Any, path: Path) -> Any:
 
 
 def _variant_of(config: RunConfig, groups: list[list[Variant]]) -> Variant:
-    def game(config: RunConfig) -> tuple[Any, ...]:
-        return config.environment, config.environment_version, config.spec
-
-    variants = next((group for group in groups if game(group[0].config) == game(config)), [])
+    variants = next((group for group in groups if same_task(group[0].config, config)), [])
     if variants:
         # One copy serves all: a definition can hold a table of a million cells.
-        config = replace(config, environment=variants[0].config.environment)
+        data = variants[0].config.environment.data
+        config = replace(config, environment=replace(config.environment, data=data))
     else:
         groups.append(variants)
     for variant in variants:
@@ -183,9 +208,4 @@ def _label(variant: Variant, variants: list[Variant]) -> str:
     """The method, and whatever tells this variant from the method's others."""
     method = variant.config.method
     siblings = [choices(other.config) for other in variants if other.config.method == method]
-    differing = [
-        setting_text(key, value)
-        for key, value in choices(variant.config).items()
-        if any(sibling.get(key) != value for sibling in siblings)
-    ]
-    return " ".join([method, *differing])
+    return " ".join([method, *telling_apart(choices(variant.config), siblings)])

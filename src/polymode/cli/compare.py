@@ -1,10 +1,13 @@
 """Train several methods over several seeds, and rank them."""
 
 import json
+import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import polymode
+from polymode.cli.arguments import add_set
 from polymode.errors import RunError, UsageError
 
 
@@ -17,11 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", metavar="S", help="the first of them (default: 0)")
     add("--steps", metavar="N", help="for every run (default: the largest of the methods' own)")
     add("--config", metavar="FILE", help="settings in TOML, YAML or JSON")
-    for flag, form, about in (
-        ("--set", "KEY=VALUE", "single settings, for the methods that have them"),
-        ("--sweep", "KEY=A,B", "try every combination of these values"),
-    ):
-        add(flag, metavar=form, nargs="+", action="extend", default=[], help=about)
+    add_set(parser, "single settings, for the methods that have them")
+    about = "try every combination of these values"
+    add("--sweep", metavar="KEY=A,B", nargs="+", action="extend", default=[], help=about)
     add("--jobs", metavar="N", help="runs at once (default: one a core)")
     add("--no-pictures", action="store_true", help="leave modes and episodes out of the report")
     add("--overwrite", action="store_true", help="start afresh the runs that are already in DIR")
@@ -30,13 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    overrides = _pairs(arguments.set, "--set takes KEY=VALUE")
-    swept = _pairs(arguments.sweep, "--sweep takes KEY=A,B")
-    if len(swept) < len(arguments.sweep):
-        raise UsageError("--sweep names a setting twice. List its values together: KEY=A,B.")
     from polymode.experiments.comparing import REPORT
     from polymode.report.comparison_text import describe_comparison
-    from polymode.training.options import plain_keys, read_options
+    from polymode.training.options import plain_keys, read_options, read_pairs
 
     comparison = polymode.compare(
         arguments.env,
@@ -45,8 +42,8 @@ def run(arguments: Namespace) -> None:
         seeds=arguments.seeds,
         steps=arguments.steps,
         seed=arguments.seed,
-        sweep={key: split_values(text) for key, text in swept.items()},
-        config=plain_keys(read_options(arguments.config)) | plain_keys(overrides),
+        sweep=_read_sweep(arguments.sweep),
+        config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
         jobs=arguments.jobs,
         pictures=not arguments.no_pictures,
         overwrite=arguments.overwrite,
@@ -60,19 +57,26 @@ def run(arguments: Namespace) -> None:
 
 
 def split_values(text: str) -> list[str]:
-    """Split at the commas outside brackets, so that a value may be a list."""
+    """Split at the commas outside brackets and quotes, so that a value may hold some."""
     values, depth = [""], 0
-    for letter in text:
-        depth += (letter in "[{(") - (letter in "]})")
-        if letter == "," and depth <= 0:
+    for token in re.findall(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", text, re.DOTALL):
+        depth += (token in "[{(") - (token in "]})")
+        if token == "," and depth <= 0:
             values.append("")
         else:
-            values[-1] += letter
+            values[-1] += token
     return [value.strip() for value in values if value.strip()]
 
 
-def _pairs(given: list[str], form: str) -> dict[str, str]:
-    for pair in given:
-        if "=" not in pair:
-            raise UsageError(f"{form}, not {pair!r}.")
-    return dict(pair.split("=", 1) for pair in given)
+def _read_sweep(pairs: list[str]) -> dict[str, list[Any]]:
+    from polymode.training.options import read_pairs
+
+    grid: dict[str, list[Any]] = {}
+    for pair in pairs:
+        key, _, text = pair.partition("=")
+        if not (values := split_values(text)):
+            raise UsageError(f"--sweep takes KEY=A,B, not {pair!r}.")
+        for value in values:
+            for name, read in read_pairs([f"{key}={value}"]).items():
+                grid.setdefault(name, []).append(read)
+    return grid

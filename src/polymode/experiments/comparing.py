@@ -8,7 +8,8 @@ from typing import Any
 import jax
 
 from polymode.analysis.ranking import Comparison, rank_runs
-from polymode.envs.base import Environment
+from polymode.envs.options import WORKER_OPTIONS
+from polymode.envs.registry import CUSTOM, Env
 from polymode.errors import UsageError, whole_number
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.local import default_workers, run_in_workers
@@ -17,7 +18,7 @@ from polymode.experiments.progress import Tracker
 from polymode.report.commands import compare_command
 from polymode.report.page import write_page
 from polymode.training.folder import CONFIG, RESULT, RunFolder
-from polymode.training.options import plain_keys, read_options
+from polymode.training.options import plain_keys, read_options, split_options
 from polymode.training.runs import MAX_SEEDS, Finisher, Location
 from polymode.training.signals import Interrupted
 
@@ -26,7 +27,7 @@ MAX_JOBS = 1024
 
 
 def compare(
-    env: str | Environment,
+    env: Env,
     methods: str | Sequence[str],
     *,
     out: Location,
@@ -51,8 +52,12 @@ def compare(
     options = plain_keys(read_options(config)) | plain_keys(settings) | given
     workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
     grid, seeds = checked_grid(sweep or {}), whole_number("seeds", seeds, 1, MAX_SEEDS)
-    plan = plan_runs(env, methods, seeds, options, grid)
-    steps = next(iter(plan.values())).steps
+    # One process holds an accelerator's memory, so there the runs take turns.
+    on_cpu = jax.default_backend() == "cpu"
+    plan = plan_runs(env, methods, seeds, options, grid, workers if on_cpu else 1)
+    first = next(iter(plan.values()))
+    steps, named = first.steps, first.environment.family != CUSTOM
+    overrides = {k: v for k, v in split_options(options)[0].items() if k in WORKER_OPTIONS}
 
     root = RunFolder(out)
     if root.has(CONFIG) or root.seed_folders():
@@ -60,14 +65,17 @@ def compare(
     with root.locked():
         write_plan(root.path, plan, overwrite)
         paths = [root.path / path for path in plan]
-        todo = [Job(str(p), p.parent.name) for p in paths if not (p / RESULT).exists()]
+        todo = [Job(str(p), p.parent.name, overrides) for p in paths if not (p / RESULT).exists()]
         tracker = Tracker(len(paths), len(paths) - len(todo), steps, quiet)
         tracker.say(
             f"{len(paths):,} runs of {steps:,} steps -> {root.path}"
             + f" ({tracker.done:,} finished earlier)" * bool(tracker.done)
         )
         try:
-            _do_jobs(todo, env, workers, tracker)
+            if named and on_cpu:
+                run_in_workers(todo, workers, tracker)
+            else:
+                _run_here(todo, Finisher(None if named else env), tracker)
         except KeyboardInterrupt as stop:
             again = "Repeat the command" + " without --overwrite" * overwrite
             message = f"Stopped after {tracker.done} of {len(paths)} runs. {again} to go on."
@@ -78,19 +86,14 @@ def compare(
         # A cause may be missing from its folder, if the disk was full.
         failures = {path: f"It failed: {cause}" for path, cause in tracker.failures.items()}
         comparison = replace(comparison, left_out=comparison.left_out | failures)
-        command = None
-        if isinstance(env, str):
-            command = compare_command(env, methods, seeds, options | {"steps": steps}, grid)
+        options |= {"steps": steps}
+        name = first.environment.name
+        command = compare_command(name, methods, seeds, options, grid) if named else None
         write_page(comparison, root.path / REPORT, pictures, command)
     return comparison
 
 
-def _do_jobs(jobs: list[Job], env: str | Environment, workers: int, tracker: Tracker) -> None:
-    if isinstance(env, str) and jax.default_backend() == "cpu":
-        run_in_workers(jobs, workers, tracker)
-        return
-    # An object cannot be built again elsewhere, and one process holds an accelerator's memory.
-    with Finisher(None if isinstance(env, str) else env) as finisher:
-        for job in jobs:
-            tracker.started(job)
-            tracker.ended(job, do_job(job, finisher))
+def _run_here(jobs: list[Job], finisher: Finisher, tracker: Tracker) -> None:
+    for job in jobs:
+        tracker.started(job)
+        tracker.ended(job, do_job(job, finisher))

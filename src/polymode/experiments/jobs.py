@@ -2,6 +2,7 @@
 
 import traceback
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
@@ -16,13 +17,15 @@ class Job(msgspec.Struct, frozen=True):
     path: str
     # Jobs of one variant differ only by seed, so one compiled program serves them all.
     variant: str
+    # Options of a hosted simulator's workers, in place of those that the run began with.
+    options: dict[str, Any] = {}
 
 
 def do_job(job: Job, finisher: Finisher) -> str | None:
     """Returns the cause if the run failed."""
     folder = RunFolder(job.path)
     try:
-        finisher.finish(folder, folder, quiet=True)
+        finisher.finish(folder, folder, job.options, quiet=True)
     except PolymodeError as error:
         return str(error)
     except Exception as error:

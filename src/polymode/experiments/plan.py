@@ -3,47 +3,56 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
-from polymode.analysis.records import choices, setting_text
-from polymode.envs.base import Environment
-from polymode.envs.registry import open_environment
-from polymode.errors import UsageError, whole_number
-from polymode.methods.registry import MethodEntry, find_method
+from polymode.analysis.records import choices, same_task, setting_text, task_options
+from polymode.envs.options import ENV_OPTIONS, WORKER_OPTIONS
+from polymode.envs.outside import Rules
+from polymode.envs.registry import CUSTOM, Definition, Env
+from polymode.errors import UsageError, unknown, whole_number
+from polymode.methods.registry import METHODS, MethodEntry, find_method
 from polymode.randomness import MAX_SEED
 from polymode.report.figure_files import file_stem
 from polymode.training.config import RunConfig
 from polymode.training.folder import CONFIG, RunFolder
-from polymode.training.options import plain_keys
-from polymode.training.program import Program
+from polymode.training.options import plain_keys, split_options
+from polymode.training.runs import open_checked
 
 MAX_RUNS = 10_000
 
 
 def plan_runs(
-    env: str | Environment,
+    env: Env,
     methods: Sequence[str],
     seeds: int,
     options: Mapping[str, Any],
     grid: Mapping[str, list[Any]],
+    jobs: int = 1,
 ) -> dict[Path, RunConfig]:
     """Each run's config, by its folder inside the comparison's. Nothing is written."""
     entries = list({entry.name: entry for entry in map(find_method, methods)}.values())
     if not entries:
         raise UsageError("Name at least one method.")
-    definition, rules = open_environment(env)
+    _check_names([*options, *grid], entries)
+    grids = [_share_of(entry, entries, grid) for entry in entries]
+    total = seeds * sum(prod(map(len, own.values())) for own in grids)
+    if total > MAX_RUNS:
+        raise UsageError(f"That is {total:,} runs, and the limit is {MAX_RUNS:,}.")
+
+    opened: dict[str, tuple[Definition, Rules]] = {}
     variants: dict[str, RunConfig] = {}
-    for entry in entries:
-        own_grid = _share_of(entry, entries, grid)
-        for values in product(*own_grid.values()):
-            chosen = _share_of(entry, entries, options) | dict(zip(own_grid, values, strict=True))
-            config = RunConfig.resolve(definition, rules, entry.name, chosen)
-            variants[_folder_name(config, {key: chosen[key] for key in own_grid})] = config
-            if len(variants) * seeds > MAX_RUNS:
-                raise UsageError(f"That is over {MAX_RUNS:,} runs. Sweep fewer values.")
-    for config in variants.values():
-        Program(rules, config.method, config.settings)  # Refuses a method that does not fit.
+    for entry, own in zip(entries, grids, strict=True):
+        for values in product(*own.values()):
+            chosen = _share_of(entry, entries, options) | dict(zip(own, values, strict=True))
+            env_options, settings = split_options(chosen)
+            if (key := repr(env_options)) not in opened:
+                opened[key] = _open(env, env_options, min(jobs, total))
+            config = RunConfig.resolve(*opened[key], entry.name, settings)
+            # Refuses a network that does not fit the environment.
+            entry.build(config.seating().task, config.settings)
+            variants[_folder_name(config, own)] = config
 
     # The largest default, so that no method gets less than it would alone.
     steps = max(config.steps for config in variants.values())
@@ -77,11 +86,32 @@ def checked_grid(sweep: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     for key, values in plain_keys(sweep).items():
         if key in ("steps", "seed"):
             raise UsageError(f"Cannot sweep {key}: all variants get the same steps and seeds.")
+        if key in WORKER_OPTIONS or key == "checkpoint_seconds":
+            raise UsageError(f"Cannot sweep {key}: it is no part of a method or a task.")
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
         grid[key] = list(values) if is_list else []
         if not grid[key]:
             raise UsageError(f"The sweep of {key} needs a list of values, not {values!r}.")
     return grid
+
+
+def _open(env: Env, options: dict[str, Any], at_once: int) -> tuple[Definition, Rules]:
+    definition, rules = open_checked(env, options)
+    if "workers" in definition.options and "workers" not in options and definition.family != CUSTOM:
+        # Alone, a hosted run takes every core. Here the runs in progress share them.
+        share = {"workers": max(definition.options["workers"] // at_once, 1)}
+        definition = replace(definition, options=definition.options | share)
+    return definition, rules
+
+
+def _check_names(keys: list[str], entries: list[MethodEntry]) -> None:
+    """A misspelt setting gets its suggestion from all the methods, and not only from the first."""
+    ours = {key for entry in entries for key in entry.settings.__struct_fields__}
+    ours |= ENV_OPTIONS | {"steps", "seed"}
+    anyones = {key for entry in METHODS.values() for key in entry.settings.__struct_fields__}
+    for key in keys:
+        if key not in ours | anyones and not key.startswith("env."):
+            raise unknown("setting", key, sorted(ours))
 
 
 def _share_of(
@@ -93,28 +123,29 @@ def _share_of(
     return {key: value for key, value in options.items() if key not in theirs}
 
 
-def _folder_name(config: RunConfig, swept: Mapping[str, Any]) -> str:
+def _folder_name(config: RunConfig, swept: Iterable[str]) -> str:
     # From the checked values, so that 1e-3 and 0.001 are one variant.
-    values = choices(config)
-    parts = [setting_text(key, values.get(key, swept[key])) for key in sorted(swept)]
+    values = choices(config) | task_options(config)
+    parts = [setting_text(key, values[key]) for key in sorted(swept)]
     return file_stem(" ".join([config.method, *parts]))
 
 
 def _check_same(folder: RunFolder, wanted: RunConfig) -> None:
-    def described(config: RunConfig) -> dict[str, Any]:
-        head = {"env": config.environment.name, "method": config.method, "seed": config.seed}
-        return head | choices(config)
+    def described(config: RunConfig) -> dict[str, str]:
+        values = {"method": config.method, "seed": config.seed} | choices(config)
+        return {k: setting_text(k, v) for k, v in (values | task_options(config)).items()}
 
     found = folder.read_config()
     old, new = described(found), described(wanted)
-    if differing := [key for key in old if old[key] != new.get(key)]:
-        key = differing[0]
-        difference = f"{setting_text(key, old[key])}, not {setting_text(key, new.get(key))}"
-    elif replace(found, settings=wanted.settings) != wanted:
-        difference = f"another definition of {found.environment.name}"
-    else:
+    names = found.environment.name, wanted.environment.name
+    key = next((key for key in old | new if old.get(key) != new.get(key)), None)
+    if key is None and same_task(found, wanted):
         return
+    if key is not None and names[0] == names[1]:
+        difference = f"with {old.get(key, f'no {key}')}, not {new.get(key, 'without it')}"
+    else:
+        difference = "on " + "another definition of " * (names[0] == names[1]) + names[0]
     raise UsageError(
-        f"{folder.path} holds a run with {difference}. Ask for the same to go on with it. "
+        f"{folder.path} holds a run {difference}. Ask for the same to go on with it. "
         "To start afresh, choose another --out or pass --overwrite."
     )

@@ -27,16 +27,14 @@ def main() -> None:
     lines: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(orders, lines), daemon=True).start()
 
-    import msgspec
-
     from polymode.experiments.jobs import Job, do_job
     from polymode.training.runs import Finisher
 
+    finisher = Finisher()
     try:
-        with Finisher() as finisher:
-            while line := lines.get():
-                failure = do_job(msgspec.json.decode(line, type=Job), finisher)
-                print(json.dumps(failure), file=answers, flush=True)
+        while line := lines.get():
+            failure = do_job(Job(**json.loads(line)), finisher)
+            print(json.dumps(failure), file=answers, flush=True)
     except (KeyboardInterrupt, BrokenPipeError):
         pass
     sys.stdout.flush()

@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from polymode.analysis.records import Variant, choices, setting_text, value_text
+from polymode.analysis.records import Variant, choices, setting_text
 from polymode.envs.registry import CUSTOM
 from polymode.methods.registry import find_method
-from polymode.training.presets import defaults
+from polymode.training.options import plain_keys
+from polymode.training.presets import defaults_for
 
 
 def compare_command(
@@ -24,7 +25,7 @@ def compare_command(
     for key in "seed", "steps":
         words += [f"--{key}", str(options[key])] if key in options else []
     fixed = [setting_text(k, v) for k, v in options.items() if k not in ("seed", "steps")]
-    swept = [f"{key}={','.join(map(value_text, values))}" for key, values in grid.items()]
+    swept = [setting_text(key, *values) for key, values in grid.items()]
     words += ["--set", *fixed] * bool(fixed) + ["--sweep", *swept] * bool(swept)
     return shlex.join([*words, "--out", "again"])
 
@@ -36,11 +37,12 @@ def train_commands(variant: Variant) -> list[str]:
         return []
     entry = find_method(config.method)
     usual = {field.name: field.default for field in msgspec.structs.fields(entry.settings)}
-    usual |= defaults(config.environment.family, config.spec, entry)
+    options = plain_keys(config.environment.options)
+    usual |= defaults_for(config.environment.family, config.spec, "workers" in options, entry)
     changed = [
         setting_text(key, value)
-        for key, value in choices(config).items()
-        if key != "steps" and value != usual.get(key)
+        for key, value in (choices(config) | options).items()
+        if key != "steps" and (key in options or value != usual[key])
     ]
     commands = []
     for _, stretch in groupby(enumerate(variant.runs), lambda item: item[1].seed - item[0]):

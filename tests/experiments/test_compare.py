@@ -44,7 +44,7 @@ def test_a_comparison_goes_on_past_a_failure_and_skips_what_is_finished(capsys):
     # The second seed of a worker is the run that it would be alone.
     finished = Path("out/vdn,lr=0.01/seed-1")
     alone = polymode.train("xor", "vdn", seed=1, config=finished / "config.json", quiet=True)
-    losses = [[row["loss"] for row in run.metrics] for run in (alone, polymode.Run(finished))]
+    losses = [[row["td_loss"] for row in run.metrics] for run in (alone, polymode.Run(finished))]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
 
     stamp = (finished / "checkpoint.safetensors").stat().st_mtime_ns

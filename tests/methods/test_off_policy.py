@@ -1,5 +1,7 @@
 """Replay, targets, and the part that sets each off-policy method apart."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -38,6 +40,17 @@ def with_q(model, values):
 def test_a_time_limit_is_not_an_ending(method):
     rig = Rig(Forever(), method, gamma=0.9, steps=30_000, num_envs=8, rollout=6).train()
     np.testing.assert_allclose(team_values(rig)[0], 10, atol=0.2)
+
+
+def test_a_game_that_is_cut_off_after_one_step_still_looks_ahead():
+    game = Forever()
+    game.spec = replace(game.spec, max_steps=1)
+    rig = Rig(game, "vdn", gamma=0.5, steps=8_000, num_envs=8, batch_size=16).train()
+    values, steps = team_values(rig)
+    if not steps.played.any():
+        values, steps = team_values(rig)
+    assert steps.truncated.all()
+    np.testing.assert_allclose(values, 2, atol=0.1)
 
 
 @pytest.mark.parametrize("method", ["iql", "qmix"])

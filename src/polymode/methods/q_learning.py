@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
@@ -69,15 +70,31 @@ class QLearner(OffPolicy[Options, QModel], Generic[Options]):
 
     def loss(self, model: QModel, lesson: Lesson) -> tuple[Array, Details]:
         batch = lesson.batch
-        values = model.team.unroll(batch.views, batch.memory, batch.extras)
-        views, taken = jax.tree.map(lambda x: x[:-1], (batch.views, values))
+        views = jax.tree.map(lambda x: x[:-1], batch.views)
+        taken, next_values = self._unroll(model.team, views, lesson)
         chosen = model.team.mixer(taken.q, batch.actions, views)
         shaping = self.shaping(model, taken, lesson)
-        targets = self.targets(lesson, self.next_values(values.q, lesson), shaping.reward)
+        targets = self.targets(lesson, next_values, shaping.reward)
         loss, errors = td_loss(chosen - targets, batch, lesson.weights)
         q_value = lesson.units.from_units(masked_mean(chosen, batch.played[..., None]))
         metrics = {"td_loss": loss, "q_value": q_value} | shaping.metrics
         return loss + shaping.loss, (errors, metrics)
+
+    def _unroll(self, team: QTeam, views: View, lesson: Lesson) -> tuple[Values, Array]:
+        """The online values on the rows with a step (`views`), and the value after each step."""
+        batch = lesson.batch
+        if self.task.spec.max_steps > 1:
+            values = team.unroll(batch.views, batch.memory, batch.extras)
+            return jax.tree.map(lambda x: x[:-1], values), self.next_values(values.q, lesson)
+
+        def look_ahead() -> Array:
+            online = jax.lax.stop_gradient(team).unroll(batch.views, batch.memory, batch.extras)
+            return self.next_values(online.q, lesson)
+
+        # Nothing follows a one-step game unless it was cut off, which spares half of the work.
+        taken = team.unroll(views, batch.memory, jax.tree.map(lambda x: x[:-1], batch.extras))
+        nothing = jnp.zeros_like(jax.eval_shape(look_ahead))
+        return taken, jax.lax.cond(batch.truncated.any(), look_ahead, lambda: nothing)
 
     def next_values(self, online_q: Array, lesson: Lesson) -> Array:
         """The target network's value of the best legal joint action after each step."""

@@ -8,9 +8,11 @@ from polymode.errors import PolymodeError, RunError, UsageError
 if TYPE_CHECKING:
     from polymode.analysis.games import analyze
     from polymode.analysis.learned import learned_values
+    from polymode.analysis.modes import Modes, find_modes
     from polymode.envs.base import Environment, SingleGame
     from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
+    from polymode.report.animation import render
     from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
@@ -21,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Entities",
     "Environment",
+    "Modes",
     "Observation",
     "Outcome",
     "Policy",
@@ -35,9 +38,11 @@ __all__ = [
     "UsageError",
     "analyze",
     "evaluate",
+    "find_modes",
     "learned_values",
     "load",
     "make",
+    "render",
     "resume",
     "train",
 ]
@@ -46,6 +51,7 @@ __all__ = [
 _HOMES = {
     "Entities": "spec",
     "Environment": "envs.base",
+    "Modes": "analysis.modes",
     "Observation": "types",
     "Outcome": "types",
     "Policy": "training.policy",
@@ -57,9 +63,11 @@ _HOMES = {
     "Spec": "spec",
     "analyze": "analysis.games",
     "evaluate": "training.evaluation",
+    "find_modes": "analysis.modes",
     "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",
+    "render": "report.animation",
     "resume": "training.runs",
     "train": "training.runs",
 }

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.types import Observation, Outcome, Spec
 
@@ -49,6 +49,10 @@ class Environment(ABC, Generic[State]):
 
     def behaviour(self, state: State) -> Behaviour:
         """Figures that describe how an episode was played, read from its final state."""
+        return {}
+
+    def label(self, state: State) -> dict[str, Bool[Array, " env"]]:
+        """For each mode by name, which episodes it describes, read from their final states."""
         return {}
 
 

@@ -79,3 +79,6 @@ class Bridge(SingleGame[BridgeState]):
             f"agent_{agent}_first_share": ((state.first_across == agent) * episodes, episodes)
             for agent in range(2)
         }
+
+    def label(self, state: BridgeState) -> dict[str, Array]:
+        return {f"agent {agent} first": state.first_across == agent for agent in range(2)}

@@ -45,6 +45,12 @@ def encode_actions(spec: Spec, view: View, actions: Array) -> Float[Array, "*bat
     return marks.reshape(view.legal.shape) * view.legal
 
 
+def no_actions(spec: Spec, view: View) -> Array:
+    """Stands for the actions of seats that have not chosen yet: it is encoded as zeros."""
+    blank = 0 if spec.action_kind == "continuous" else -1
+    return jnp.full(view.agent.shape + spec.action_shape, blank, spec.action_dtype)
+
+
 def bounded(spec: Spec, view: View) -> Array:
     """Which parts of each seat's continuous action have both a low and a high."""
     return jnp.asarray(np.isfinite(spec.action_limits()).all(0))[view.agent]

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
-from polymode.nets.actions import bounded, distribution, encode_actions, per_action
+from polymode.nets.actions import bounded, distribution, encode_actions, no_actions, per_action
 from polymode.nets.actor import Actor
 from polymode.nets.decoders import Decoder, Head
 from polymode.nets.distributions import Distribution
-from polymode.nets.torso import Design, Torso
+from polymode.nets.torso import Design, Encoding, Torso
 from polymode.types import Spec, Task, View
 
 
@@ -136,21 +136,24 @@ class AutoRegressiveActor(StochasticActor):
         ) -> tuple[tuple[Array, Array], None]:
             (actions, log_probs), (place, key) = chosen, turn
             is_next = places == place
-            games, seat = jnp.arange(len(places)), is_next.argmax(-1)
-            own, legal = jax.tree.map(lambda x: x[games, seat][:, None], (encoding, view.legal))
-            told = encode_actions(spec, view, actions)[:, None]
-            policy = distribution(spec, self.decoder(own, told), legal)
+            policy = self.hearing(view, encoding, is_next.argmax(-1), actions)
             action = policy.choose(key, greedy)
             log_probs = jnp.where(is_next, policy.log_prob(action), log_probs)
             return (jnp.where(per_action(spec, is_next), action, actions), log_probs), None
 
-        # Values that are encoded as zeros.
-        blank = 0 if spec.action_kind == "continuous" else -1
-        no_actions = jnp.full(places.shape + spec.action_shape, blank, spec.action_dtype)
-        undecided = no_actions, jnp.zeros(places.shape)
+        undecided = no_actions(spec, view), jnp.zeros(places.shape)
         turns = jnp.arange(seats), keys[:-1]
         (actions, log_probs), _ = jax.lax.scan(choose_next, undecided, turns)
         return actions, memory, Choice(log_probs, places)
+
+    def hearing(
+        self, view: View, encoding: Encoding, seat: Int[Array, " env"], actions: Array
+    ) -> Distribution:
+        """What one seat of each game chooses from, `[env, 1]`, after the actions chosen so far."""
+        games = jnp.arange(len(seat))
+        own, legal = jax.tree.map(lambda x: x[games, seat][:, None], (encoding, view.legal))
+        told = encode_actions(self.spec, view, actions)[:, None]
+        return distribution(self.spec, self.decoder(own, told), legal)
 
     def distributions(
         self, views: View, memory: Array, actions: Array, places: Array

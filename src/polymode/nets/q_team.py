@@ -94,9 +94,14 @@ class QTeam(eqx.Module):
         """The greedy actions and the next memory."""
         values, memory = self.step(view, memory)
         greedy = best_legal(values.q, view.legal)
-        if self.announces:
-            memory = jnp.concatenate([memory, self._heard(view, greedy)], -1)
-        return greedy, memory
+        return greedy, self.remember(view, memory, greedy)
+
+    def remember(self, view: View, memory: Array, announced: Int[Array, "env seat"]) -> Array:
+        """The recurrent part of `memory`, then whatever each seat hears of the announcements."""
+        if not self.announces:
+            return memory
+        recurrent = memory[..., : self.torso.memory_size]
+        return jnp.concatenate([recurrent, self._heard(view, announced)], -1)
 
     def unroll(self, views: View, memory: Array, greedy: Array | None = None) -> Values:
         """Values over `[time, env]`. `greedy` is what was announced on every row but the last."""

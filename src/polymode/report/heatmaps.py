@@ -6,7 +6,8 @@ import math
 import os
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
@@ -16,6 +17,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.collections import PatchCollection
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
@@ -25,6 +27,7 @@ from polymode.errors import UsageError
 
 MAX_SIDE = 256
 MAX_TICKS, MAX_ANNOTATED_SIDE, MAX_OUTLINED_SIDE = 16, 8, 40
+FEW_TICKS = 8
 PANEL_INCHES, PANELS_IN_A_ROW = 3.3, 4
 FORMATS = ("png", "svg", "pdf")
 # One hue, and an outline that differs from it under every kind of colour blindness.
@@ -41,20 +44,34 @@ def draw_joint_tables(
     outline_modes: bool = True,
 ) -> None:
     """One heatmap a panel, with the first half of the agents on the rows."""
-    path = Path(path)
-    if (suffix := path.suffix.lower()[1:]) not in FORMATS:
-        raise UsageError(f"Cannot draw {path}: use the extension .png, .svg or .pdf.")
+    picture_format(path)
     grids = {title: _as_grid(title, values, table) for title, values in panels.items()}
     if not grids:
         raise UsageError("There is nothing to draw: give at least one panel.")
+    with literal_text():
+        figure = _figure(grids, table, shared_scale, outline_modes)
+    save_figure(figure, path)
 
-    picture = io.BytesIO()
-    # Labels are the user's text, in which $ is not mathematics.
+
+def picture_format(path: str | os.PathLike[str]) -> str:
+    if (suffix := Path(path).suffix.lower()[1:]) not in FORMATS:
+        raise UsageError(f"Cannot draw {path}: use the extension .png, .svg or .pdf.")
+    return suffix
+
+
+@contextmanager
+def literal_text() -> Iterator[None]:
+    """Labels are the user's text, in which $ is not mathematics."""
     literal = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
     with matplotlib.rc_context(literal), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = _figure(grids, table, shared_scale, outline_modes)
-        figure.savefig(picture, format=suffix, dpi=160, bbox_inches="tight")
+        yield
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    path, picture = Path(path), io.BytesIO()
+    with literal_text():
+        figure.savefig(picture, format=picture_format(path), dpi=160, bbox_inches="tight")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(picture.getvalue())
@@ -75,6 +92,25 @@ def draw_analysis(
         error = _as_grid("Learned", learned, table) - _as_grid("Payoff", table.payoff, table)
         panels[f"Learned\nsquared error {np.square(error).sum():.4g}"] = learned
     draw_joint_tables(panels, table, path, shared_scale=True)
+
+
+def fits_heatmap(table: PayoffTable) -> bool:
+    shape, half = table.payoff.shape, _row_agents(table)
+    return max(math.prod(shape[:half]), math.prod(shape[half:])) <= MAX_SIDE
+
+
+def draw_chances(axes: Axes, chances: NDArray, table: PayoffTable, top: float) -> AxesImage:
+    """A small heatmap of joint probabilities from 0 to `top`, with few ticks, to stand in a row."""
+    grid, half = _as_grid("Chances", chances, table), _row_agents(table)
+    image = axes.imshow(grid, COLOURS, Normalize(0, top), aspect="auto", interpolation="nearest")
+    axes.spines[:].set_color("0.8")
+    axes.tick_params(length=0, labelsize=8, labelcolor="0.25")
+    if half < table.payoff.ndim:
+        _label(axes.xaxis, table.agents[half:], table.actions[half:], FEW_TICKS, 24)
+    _label(axes.yaxis, table.agents[:half], table.actions[:half], FEW_TICKS)
+    if max(grid.shape) <= MAX_OUTLINED_SIDE:
+        _outline(axes, table.optimal.reshape(grid.shape))
+    return image
 
 
 def _row_agents(table: PayoffTable) -> int:
@@ -150,21 +186,27 @@ def _scale(values: NDArray) -> Normalize:
     return Normalize(low, high if high > low else low + (abs(low) or 1))
 
 
-def _label(axis: Axis, agents: Sequence[str], actions: Sequence[Sequence[str]]) -> None:
+def _label(
+    axis: Axis,
+    agents: Sequence[str],
+    actions: Sequence[Sequence[str]],
+    most: int = MAX_TICKS,
+    room: int = 48,
+) -> None:
     """Name every row or column if they fit, or else the blocks of the outer agents."""
     counts = [len(names) for names in actions]
     named = len(counts)
-    while named > 1 and math.prod(counts[:named]) > MAX_TICKS:
+    while named > 1 and math.prod(counts[:named]) > most:
         named -= 1
     block = math.prod(counts[named:])
     joints = list(itertools.product(*actions[:named]))
-    shown = range(0, len(joints), math.ceil(len(joints) / MAX_TICKS))
+    shown = range(0, len(joints), math.ceil(len(joints) / most))
     gap = "" if all(len(name) == 1 for names in actions for name in names) else ", "
     rest = "…" if named < len(counts) else ""
     labels = [
         gap.join(_short(name, max(28 // named, 6)) for name in joints[at]) + rest for at in shown
     ]
-    crowded = isinstance(axis, XAxis) and len("-".join(labels)) > 48
+    crowded = isinstance(axis, XAxis) and len("-".join(labels)) > room
     ticks = [(at + 0.5) * block - 0.5 for at in shown]
     axis.set_ticks(ticks, labels, rotation=90 if crowded else 0)
     axis.set_label_text(textwrap.fill(", ".join(_short(name, 24) for name in agents), 40), size=9)

@@ -1,6 +1,7 @@
 """Playing whole episodes with a trained actor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -29,6 +30,10 @@ class Episodes:
     actions: NDArray | None
     # [episode, step], 0 after the end.
     rewards: NDArray[np.float32] | None
+    # Which episodes belong to each mode that the environment can name.
+    labels: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    # What a player that films saw of each episode, from its start to its end.
+    films: list[Any] = field(default_factory=list)
 
 
 class _Playing(NamedTuple):
@@ -39,14 +44,18 @@ class _Playing(NamedTuple):
     won: Array
     actions: Array
     rewards: Array
+    # The games before each step and after the last, time first. None unless filming.
+    film: Any
 
 
 class Player:
-    """Gives each game exactly one episode, so that short episodes are not counted more often."""
+    """Gives each game exactly one episode, so that short episodes are not counted more often.
 
-    def __init__(self, rules: Environment, seating: Seating) -> None:
-        self.rules = rules
-        self.seating = seating
+    An episode's film is a batch of `max_steps + 1` games: the state after each number of steps.
+    """
+
+    def __init__(self, rules: Environment, seating: Seating, filming: bool = False) -> None:
+        self.rules, self.seating, self.filming = rules, seating, filming
         self._play_batch = jax.jit(self._play, static_argnums=(2, 3))
 
     def play(
@@ -54,25 +63,27 @@ class Player:
     ) -> Episodes:
         rounds = -(-episodes // GAMES_AT_ONCE)
         games = -(-episodes // rounds)
-        parts = []
+        parts, films = [], []
         for index in range(rounds):
-            final, behaviour = self._play_batch(
+            final, figures = self._play_batch(
                 actor, np.array([seed, index], np.uint32), games, greedy
             )
             rewards = np.asarray(final.rewards).T
             log = (np.asarray(final.actions).swapaxes(0, 1), rewards) if record else (None, None)
             returns = rewards.sum(-1, dtype=np.float64)
-            parts.append(jax.device_get((returns, final.batch.clock, final.won, behaviour, log)))
-        returns, lengths, wins, behaviour, log = jax.tree.map(
+            parts.append(jax.device_get((returns, final.batch.clock, final.won, figures, log)))
+            films += _by_game(final.film, games) if self.filming else []
+        returns, lengths, wins, (behaviour, labels), log = jax.tree.map(
             lambda *arrays: np.concatenate(arrays)[:episodes], *parts
         )
         log = jax.tree.map(lambda array: array[:, : lengths.max()], log)
         wins = wins if self.rules.spec.has_wins else None
-        return Episodes(returns, lengths, wins, behaviour, *log)
+        actions, paid = log
+        return Episodes(returns, lengths, wins, behaviour, actions, paid, labels, films[:episodes])
 
     def _play(
         self, actor: Actor, seed_and_round: Array, games: int, greedy: bool
-    ) -> tuple[_Playing, Behaviour]:
+    ) -> tuple[_Playing, tuple[Behaviour, dict[str, Array]]]:
         batch, spec = Batch(self.rules, games), self.rules.spec
         key = jax.random.fold_in(new_key(seed_and_round[0]), seed_and_round[1])
         start_key, action_key = jax.random.split(key)
@@ -99,17 +110,34 @@ class Player:
                 now.won | (now.running & outcome.won),
                 now.actions.at[now.step].set(logged),
                 now.rewards.at[now.step].set(if_running(outcome.reward, 0)),
+                jax.tree.map(lambda film, x: film.at[now.step + 1].set(x), now.film, games_now)
+                if self.filming
+                else None,
             )
 
         shape = spec.max_steps, games, spec.agents, *spec.action_shape
+        dealt, frames = batch.start(start_key), spec.max_steps + 1
+        filmed = dealt.games if self.filming else None
         start = _Playing(
             jnp.int32(0),
-            batch.start(start_key),
+            dealt,
             self.seating.blank_memory(games, actor.memory_size),
             jnp.ones(games, bool),
             jnp.zeros(games, bool),
             jnp.full(shape, self.seating.absent, spec.action_dtype),
             jnp.zeros((spec.max_steps, games)),
+            jax.tree.map(lambda x: jnp.broadcast_to(x, (frames, *x.shape)), filmed),
         )
         final = jax.lax.while_loop(lambda now: now.running.any(), step, start)
-        return final, self.rules.behaviour(final.batch.games)
+        ended = final.batch.games
+        return final, (self.rules.behaviour(ended), self.rules.label(ended))
+
+
+def _by_game(film: Any, games: int) -> list[Any]:
+    def time_last(leaf: Array) -> Any:
+        # NumPy slices faster, but cannot hold a random key.
+        array = leaf if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else np.asarray(leaf)
+        return array.transpose(leaf.ndim - 1, *range(1, leaf.ndim - 1), 0)
+
+    film = jax.tree.map(time_last, film)
+    return [jax.tree.map(itemgetter(game), film) for game in range(games)]

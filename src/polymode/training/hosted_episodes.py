@@ -1,8 +1,10 @@
 """Playing whole episodes of a hosted simulator with a trained actor."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,6 +21,9 @@ from polymode.training.episodes import Episodes
 from polymode.training.seating import Seating
 from polymode.types import Observation
 
+# Takes a frame of one game: given the pool, the worker, its game and the steps played so far.
+Camera = Callable[[Pool, int, int, int], Any]
+
 
 @dataclass
 class _Episode:
@@ -26,13 +31,16 @@ class _Episode:
     actions: list[np.ndarray] = field(default_factory=list)
     won: bool = False
     behaviour: dict[str, tuple[float, float]] = field(default_factory=dict)
+    film: list[Any] = field(default_factory=list)
 
 
 class HostedPlayer:
     """Plays every episode that it begins to its end, so that short ones count no more often."""
 
-    def __init__(self, rules: Hosted, seating: Seating, games: int) -> None:
-        self.rules, self.seating, self.games = rules, seating, games
+    def __init__(
+        self, rules: Hosted, seating: Seating, games: int, camera: Camera | None = None
+    ) -> None:
+        self.rules, self.seating, self.games, self.camera = rules, seating, games, camera
         self._act = jax.jit(self._choose, static_argnums=5)
 
     def play(
@@ -47,8 +55,8 @@ class HostedPlayer:
         workers = len(pool.boards)
         # Shared out beforehand, so that the result does not depend on which worker is faster.
         scripts = [
-            self._script(board, range(worker, episodes, workers), actor, seed, greedy, record)
-            for worker, board in enumerate(pool.boards)
+            self._script(pool, range(worker, episodes, workers), actor, seed, greedy, record)
+            for worker in range(workers)
         ]
         parts = pool.drive(scripts)
         played = [parts[index % workers][index] for index in range(episodes)]
@@ -63,9 +71,10 @@ class HostedPlayer:
         return self.seating.team_actions(view, chosen), self.seating.logged(view, chosen), memory
 
     def _script(
-        self, board: np.ndarray, numbers: range, actor: Actor, seed: int, greedy: bool, record: bool
+        self, pool: Pool, numbers: range, actor: Actor, seed: int, greedy: bool, record: bool
     ) -> Script[dict[int, _Episode]]:
-        waiting, played = deque(numbers), {}
+        worker, waiting, played = numbers.start, deque(numbers), {}
+        board = pool.boards[worker]
         streams: dict[int, np.random.Generator] = {}
         running: dict[int, tuple[int, _Episode]] = {}
         memory = self.seating.blank_memory(len(board), actor.memory_size)
@@ -73,7 +82,7 @@ class HostedPlayer:
         for turn in count():
             if not waiting and not running:
                 break
-            ids = np.array([seed, numbers.start, turn], np.uint32)
+            ids = np.array([seed, worker, turn], np.uint32)
             board["actions"], logged, memory = self._act(
                 actor, seen_on(board), board["began"].copy(), memory, ids, greedy
             )
@@ -101,6 +110,9 @@ class HostedPlayer:
                 episode.rewards.append(rewards[game])
                 if record:
                     episode.actions.append(actions[game])
+            for game, (number, episode) in list(running.items()):
+                if self.camera is not None:
+                    episode.film.append(self.camera(pool, worker, game, len(episode.rewards)))
                 if game in endings:
                     episode.won, episode.behaviour = bool(board["won"][game]), endings[game]
                     played[number] = running.pop(game)[1]
@@ -117,12 +129,13 @@ class HostedPlayer:
         for name in dict.fromkeys(name for episode in played for name in episode.behaviour):
             parts = np.array([episode.behaviour.get(name, (0, 0)) for episode in played], float)
             behaviour[name] = parts[:, 0], parts[:, 1]
+        films = [episode.film for episode in played if episode.film]
         if not record:
-            return Episodes(returns, lengths, wins, behaviour, None, None)
+            return Episodes(returns, lengths, wins, behaviour, None, None, films=films)
         rewards = np.zeros((len(played), lengths.max()), np.float32)
         shape = *rewards.shape, spec.agents, *spec.action_shape
         actions = np.full(shape, self.seating.absent, spec.action_dtype)
         for index, episode in enumerate(played):
             rewards[index, : lengths[index]] = episode.rewards
             actions[index, : lengths[index]] = episode.actions
-        return Episodes(returns, lengths, wins, behaviour, actions, rewards)
+        return Episodes(returns, lengths, wins, behaviour, actions, rewards, films=films)

@@ -43,6 +43,13 @@ class Seating:
             return self._view(*select_mover(seen), first)
         return self._view(seen, None, first)
 
+    def reread(self, plain: View) -> View:
+        """The view of what a seating without features or scales shows."""
+        seen = Observation(plain.obs, plain.legal, plain.state, plain.hidden)
+        if self.mover_only and plain.agent.shape[-1] == 1:
+            return self._view(seen, plain.agent[:, 0], plain.first)
+        return self.read(seen, plain.first)
+
     @property
     def absent(self) -> float:
         """What a log of actions holds for an agent that sat out."""

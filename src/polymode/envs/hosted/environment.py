@@ -1,5 +1,7 @@
 """A hosted simulator that has passed the quick check."""
 
+from dataclasses import replace
+
 from polymode.envs.hosted.pool import Pool, survey_in_a_worker
 from polymode.envs.hosted.recipe import Recipe
 from polymode.spec import Scales
@@ -16,5 +18,5 @@ class Hosted:
         keep = recipe.options.scale_inputs and (entities is None or entities.derived)
         self.scales: Scales | None = scales if keep else None
 
-    def pool(self, games: int) -> Pool:
-        return Pool(self.recipe, self.spec, games)
+    def pool(self, games: int, drawing: bool = False) -> Pool:
+        return Pool(replace(self.recipe, drawing=drawing), self.spec, games)

@@ -1,7 +1,7 @@
 """One-step games as compiled environments. A win is an optimal joint action."""
 
 from abc import abstractmethod
-from math import prod
+from math import factorial, prod
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +25,9 @@ class OneStepGame(Environment[Array]):
 
     @abstractmethod
     def table(self) -> PayoffTable: ...
+
+    def count_modes(self) -> int:
+        return int(self.table().optimal.sum())
 
     def reset(self, key: PRNGKeyArray, games: int) -> Array:
         return jnp.zeros(games, bool)
@@ -50,6 +53,9 @@ class Permutation(OneStepGame):
     def step(self, state: Array, actions: Array, key: PRNGKeyArray) -> tuple[Array, Outcome]:
         won = (actions[:, :, None] == jnp.arange(self.spec.actions)).any(1).all(-1)
         return state, ending(won, True, won)
+
+    def count_modes(self) -> int:
+        return factorial(self.spec.agents)
 
     def table(self) -> PayoffTable:
         counts = self.spec.action_counts

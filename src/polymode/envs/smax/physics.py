@@ -1,5 +1,7 @@
 """Walking, shooting and jostling, over the eight ticks of a step."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -59,8 +61,13 @@ def play_ticks(
         return Units(x, y, health, jnp.where(fires, reload, units.cooldown - seconds))
 
     after = jax.lax.fori_loop(0, TICKS, tick, units)
+    return after, has_fired(battle, units.cooldown, after.cooldown)
+
+
+def has_fired(battle: Map, before: Any, after: Any) -> Any:
+    """Who fired in a step, from the cooldowns before and after it."""
     # A weapon that did not fire cooled for the whole step; one that did, for a tick less at most.
-    return after, after.cooldown > units.cooldown - battle.step_seconds + seconds / 16
+    return after > before - battle.step_seconds + battle.step_seconds / TICKS / 16
 
 
 def push_apart(

@@ -1,0 +1,129 @@
+"""Playing the runs of one task, each on its own and mixed with the others."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from polymode.analysis.estimates import mean_of, ratio_of, share_of
+from polymode.analysis.findings import Strategy
+from polymode.envs.hosted.environment import Hosted
+from polymode.envs.hosted.pool import Pool
+from polymode.envs.outside import Rules
+from polymode.envs.user_code import blamed_on
+from polymode.errors import UsageError
+from polymode.training.episodes import Episodes, Player
+from polymode.training.hosted_episodes import HostedPlayer
+from polymode.training.mixing import MixedActor
+from polymode.training.policy import Policy
+from polymode.training.seating import Seating
+
+UNLABELLED = "other"
+MAX_LABELS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """What a labelling function reads. A row a step: what was seen, then done and earned."""
+
+    obs: NDArray[np.float32]
+    state: NDArray[np.float32]
+    actions: NDArray
+    rewards: NDArray[np.float32]
+    won: bool
+
+
+Labeller = Callable[[Episode], Any]
+
+
+class Teams(ExitStack):
+    """Every team is a `MixedActor`, so one compiled player serves all runs of one design."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        policies: Sequence[Policy],
+        episodes: int,
+        seed: int,
+        greedy: bool,
+        label: Labeller | None,
+    ) -> None:
+        super().__init__()
+        self._actors, self._label = [policy._actor for policy in policies], label
+        # Equal seatings must be one object, or each would compile anew.
+        seatings: dict[tuple, Seating] = {}
+        self._seatings = [
+            seatings.setdefault((own.features is None, own.scales, own.mover_only), own)
+            for own in (policy._seating for policy in policies)
+        ]
+        mover_only = all(seating.mover_only for seating in self._seatings)
+        plain = Seating(rules.spec, None, None, mover_only)
+        if isinstance(rules, Hosted):
+            games = min(episodes, policies[0]._config.settings.num_envs)
+            player = HostedPlayer(rules, plain, games, _copy_sight if label else None)
+            play = partial(player.play_in, self.enter_context(rules.pool(games)))
+            self._sights = lambda film: map(np.stack, zip(*film, strict=True))
+        else:
+            play = partial(Player(rules, plain, filming=label is not None).play)
+            observe = jax.jit(rules.observe)
+            self._sights = lambda film: map(np.asarray, observe(film)[::2])
+        self._play = partial(play, episodes=episodes, seed=seed, greedy=greedy)
+
+    def play(self, one: int, other: int, at_random: bool = False) -> Episodes:
+        actors, seatings = ((own[one], own[other]) for own in (self._actors, self._seatings))
+        team = MixedActor(actors, seatings, np.bool_(at_random))  # type: ignore[arg-type]
+        return self._play(team, record=self._label is not None)
+
+    def strategy(self, played: Episodes) -> Strategy:
+        scores = {"return": mean_of(played.returns)}
+        if played.wins is not None:
+            scores["win_rate"] = share_of(played.wins)
+        behaviour = {
+            name: ratio_of(*parts) for name, parts in played.behaviour.items() if parts[1].any()
+        }
+        shares = {name: share_of(flags) for name, flags in self._labels(played).items()}
+        return Strategy(scores, shares=shares, behaviour=behaviour)
+
+    def _labels(self, played: Episodes) -> dict[str, NDArray[np.bool_]]:
+        if self._label is None:
+            rest = ~np.any([*played.labels.values()], 0)
+            return played.labels | ({UNLABELLED: rest} if played.labels and rest.any() else {})
+        names = [_name(self._label, self._episode(played, n)) for n in range(len(played.returns))]
+        if len(counts := Counter(names)) > MAX_LABELS:
+            raise UsageError(
+                f"The labelling function gave {len(counts)} different names, and the limit is "
+                f"{MAX_LABELS}. It should give one name to all the episodes of a mode."
+            )
+        return {name: np.array(names, object) == name for name in sorted(counts)}
+
+    def _episode(self, played: Episodes, index: int) -> Episode:
+        assert played.actions is not None and played.rewards is not None
+        steps = played.lengths[index]
+        obs, state = (rows[:steps].astype(np.float32) for rows in self._sights(played.films[index]))
+        won = played.wins is not None and bool(played.wins[index])
+        return Episode(
+            obs, state, played.actions[index, :steps], played.rewards[index, :steps], won
+        )
+
+
+def _copy_sight(pool: Pool, worker: int, game: int, step: int) -> tuple[NDArray, NDArray]:
+    return pool.boards[worker]["obs"][game].copy(), pool.boards[worker]["state"][game].copy()
+
+
+def _name(label: Labeller, episode: Episode) -> str:
+    with blamed_on("The labelling function"):
+        name = label(episode)
+    if name is None:
+        return UNLABELLED
+    if not isinstance(name, str | int | np.integer | np.bool_):
+        raise UsageError(
+            "The labelling function must return text, a whole number or None, "
+            f"not {type(name).__name__}."
+        )
+    return str(name)

@@ -1,0 +1,113 @@
+"""A team whose agents come from two runs."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
+
+from polymode.nets.actions import distribution, no_actions, output_size, per_action
+from polymode.nets.actor import Actor
+from polymode.nets.policies import AutoRegressiveActor
+from polymode.nets.q_team import QActor
+from polymode.training.seating import Seating
+from polymode.types import Spec, View
+
+BITS_IN_A_DRAW = 30
+
+
+def draw_splits(key: PRNGKeyArray, games: int, agents: int) -> Bool[Array, "env agent"]:
+    """Who comes from the second run: never agent 0, and any of the others but not nobody."""
+    coin_key, number_key = jax.random.split(key)
+    bits = min(agents - 1, BITS_IN_A_DRAW)
+    number = jax.random.randint(number_key, (games, 1), 1, 2**bits)
+    coins = jax.random.bernoulli(coin_key, shape=(games, agents - 1 - bits))
+    first = jnp.zeros((games, 1), bool)
+    return jnp.concatenate([first, (number >> jnp.arange(bits)) % 2 == 1, coins], -1)
+
+
+class MixedActor(Actor):
+    """Splits the agents between two actors, anew for each episode.
+
+    It takes views without features or scales, and each actor reads them in its own way. Memory is
+    that of one actor, that of the other, and the split.
+    """
+
+    actors: tuple[Actor, Actor]
+    seatings: tuple[Seating, Seating] = eqx.field(static=True)
+    # Ignore both and play at random. It is data, so that the baseline needs no compiling.
+    at_random: ArrayLike
+
+    @property
+    def spec(self) -> Spec:
+        return self.seatings[0].spec
+
+    @property
+    def memory_size(self) -> int:
+        return sum(actor.memory_size for actor in self.actors) + self.spec.agents
+
+    def play(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
+    ) -> tuple[Array, Array]:
+        spec, (games, seats) = self.spec, view.agent.shape
+        split_key, random_key, order_key, *keys = jax.random.split(key, 5)
+        ends = np.cumsum([actor.memory_size for actor in self.actors])
+        *memories, kept = jnp.split(memory, ends.tolist(), -1)
+        drawn = draw_splits(split_key, games, spec.agents)
+        split = jnp.where(view.first[:, None], drawn, kept[:, 0] > 0)
+        second = per_action(spec, jnp.take_along_axis(split, view.agent.astype(jnp.int32), -1))
+
+        views = [seating.reread(view) for seating in self.seatings]
+        plans = []
+        for index, (actor, own) in enumerate(zip(self.actors, views, strict=True)):
+            before = memories[index][:, : own.agent.shape[-1]]
+            plan, memories[index] = (
+                actor.torso.step(own, before)
+                if isinstance(actor, AutoRegressiveActor) and not spec.turn_based
+                else actor.play(own, before, keys[index], greedy)
+            )
+            plans.append(plan)
+        if self._listeners:
+            actions = self._in_turn(views, plans, second, order_key, greedy)
+        else:
+            actions = jnp.where(second, plans[1], plans[0])
+
+        for index, actor in enumerate(self.actors):
+            if isinstance(actor, QActor):
+                memories[index] = actor.team.remember(views[index], memories[index], actions)
+        parts = [
+            jnp.broadcast_to(x, (games, seats, x.shape[-1])) for x in (*memories, split[:, None])
+        ]
+        anything = distribution(spec, jnp.zeros((games, seats, output_size(spec))), view.legal)
+        actions = jnp.where(self.at_random, anything.choose(random_key, False), actions)
+        return actions, jnp.concatenate(parts, -1)
+
+    @property
+    def _listeners(self) -> list[AutoRegressiveActor]:
+        """With one mover a step there is nothing to hear."""
+        actors = () if self.spec.turn_based else self.actors
+        return [actor for actor in actors if isinstance(actor, AutoRegressiveActor)]
+
+    def _in_turn(
+        self, views: list[View], plans: list, second: Array, key: PRNGKeyArray, greedy: bool
+    ) -> Array:
+        """A plan is an auto-regressive actor's encoding, or any other actor's actions."""
+        spec, shape = self.spec, views[0].agent.shape
+        keys = jax.random.split(key, spec.agents + 1)
+        order = jnp.broadcast_to(jnp.arange(spec.agents), shape)
+        # An actor that was trained on random orders knows the fixed one too.
+        if not greedy and all(actor.random_order for actor in self._listeners):
+            order = jax.random.uniform(keys[-1], shape).argsort(-1)
+
+        def choose_next(actions: Array, turn: tuple[Array, PRNGKeyArray]) -> tuple[Array, None]:
+            seat, key = turn
+            one, other = (
+                actor.hearing(view, plan, seat, actions).choose(key, greedy)
+                if isinstance(actor, AutoRegressiveActor)
+                else plan
+                for actor, view, plan in zip(self.actors, views, plans, strict=True)
+            )
+            is_next = per_action(spec, seat[:, None] == jnp.arange(spec.agents))
+            return jnp.where(is_next, jnp.where(second, other, one), actions), None
+
+        return jax.lax.scan(choose_next, no_actions(spec, views[0]), (order.T, keys[:-1]))[0]

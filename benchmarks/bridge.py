@@ -33,7 +33,7 @@ def main() -> None:
             f"{sum(round(value, 4) == OPTIMUM for value in greedy)} of {len(runs)}",
             span((score["return"] for score in sampled), ".4f"),
             span((score["agent_0_first_share"] for score in sampled), ".0%"),
-            f"{cost.seconds:.0f} s",
+            cost.times,
         )
 
 

@@ -19,7 +19,12 @@ OUT = Path("runs/benchmarks")
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_gb: float
+
+    @property
+    def times(self) -> str:
+        return f"{self.seconds:.0f} s, {self.cpu_seconds:.0f} CPU-s"
 
 
 def measure(*arguments: object) -> Cost:
@@ -32,7 +37,8 @@ def measure(*arguments: object) -> Cost:
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * unit / 1e9)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Cost(time.perf_counter() - started, cpu_seconds, usage.ru_maxrss * unit / 1e9)
 
 
 def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polymode.Run], Cost]:
@@ -42,8 +48,8 @@ def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polym
     options = "--seeds", seeds, "--out", out, "--overwrite", "--quiet", *changes
     cost = measure("train", env, method, *options)
     runs = [polymode.Run(out / f"seed-{seed}") for seed in range(seeds)]
-    later = sum(run.result["seconds"] for run in runs[1:])
-    return runs, cost._replace(seconds=cost.seconds - later)
+    later = [sum(run.result[key] for run in runs[1:]) for key in ("seconds", "cpu_seconds")]
+    return runs, Cost(cost.seconds - later[0], cost.cpu_seconds - later[1], cost.peak_gb)
 
 
 def span(values: Iterable[float], style: str) -> str:

@@ -38,9 +38,7 @@ def report(env: str, method: str, seeds: int, modes: np.ndarray) -> None:
     success = span((winning.sum() for winning in chances), ".2%")
     covered = span(map(effective_modes, chances), ",.2f" if len(modes) < 100 else ",.0f")
     name = env.rpartition("/")[2]
-    row(
-        f"`{name}`", f"`{method}`", success, f"{covered} of {len(modes):,}", f"{cost.seconds:.0f} s"
-    )
+    row(f"`{name}`", f"`{method}`", success, f"{covered} of {len(modes):,}", cost.times)
 
 
 def main() -> None:

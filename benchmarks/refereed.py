@@ -40,7 +40,7 @@ def main() -> None:
     header("Environment", "Method", "Steps", "Score by seed", "Time", "Peak memory")
     for method in args.methods:
         runs, cost = train(args.env, method, args.seeds, *args.set)
-        steps, seconds = f"{runs[0].result['steps'] / 1e6:.1f}M", f"{cost.seconds:.0f} s"
+        steps, seconds = f"{runs[0].result['steps'] / 1e6:.1f}M", cost.times
         score = scores(args.env, runs)
         row(f"`{args.env}`", f"`{method}`", steps, score, seconds, f"{cost.peak_gb:.2f} GB")
 

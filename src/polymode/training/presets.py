@@ -106,15 +106,8 @@ def _hosted(spec: Spec) -> Presets:
 
 def _football(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 600_000, "num_envs": 32, "eval_episodes": 64, "evals": 3, "width": 128},
-        "pg": {
-            "rollout": 64,
-            "epochs": 6,
-            "lr": 1e-3,
-            "entropy": 0.01,
-            "gae_lambda": 0.95,
-            "critic_width": 128,
-        },
+        "all": {"steps": 350_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
+        "pg": {"epochs": 5, "lr": 1.5e-3, "lr_final_share": 0.2, "entropy": 0.005},
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3, "value_scale": 1.0},
         "replay": {"n_step": 8, "td_lambda": 0.7, "buffer_float16": True, "updates": 16},

@@ -20,7 +20,7 @@ from polymode.envs.hosted.survey import Survey, survey
 from polymode.errors import UsageError
 from polymode.spec import Spec
 
-MAX_BROKEN_IN_A_ROW = 10
+MAX_BROKEN_IN_A_ROW = 25
 
 
 class Host:
@@ -129,6 +129,6 @@ def serve(channel: int, lifeline: int, pulse_file: int, board_file: int, crash_f
     hosts: list[Host] = []
     with suppress(EOFError, ConnectionError):
         answer(start, connection.recv())
-        while True:
+        while hosts:
             request, arguments = connection.recv()
             answer(getattr(hosts[0], request), *arguments)

@@ -12,6 +12,7 @@ from polymode.nets.distributions import Categorical
 from polymode.nets.policies import AutoRegressiveActor, IndependentActor
 from polymode.randomness import new_key
 from polymode.training.seating import Seating
+from polymode.types import Outcome, View
 
 ROWS_AT_ONCE = 4096
 UNCHOSEN = -1
@@ -23,6 +24,7 @@ class Chances:
     def __init__(self, rules: OneStepGame, greedy: bool = False) -> None:
         self.rules, self.greedy = rules, greedy
         self._alone, self._hearing = jax.jit(self._of_each_seat), jax.jit(self._of_each_row)
+        self.outcomes = jax.jit(self._outcomes)
 
     def shuffles(self, actor: Actor) -> bool:
         """Whether the agents choose in a random order."""
@@ -57,7 +59,11 @@ class Chances:
             return np.eye(chances.shape[-1])[chances.argmax(-1)]
         return chances / chances.sum(-1, keepdims=True)
 
-    def _start(self, actor: Actor, games: int) -> tuple:
+    def _outcomes(self, actions: Array) -> Outcome:
+        key = new_key(0)
+        return self.rules.step(self.rules.reset(key, len(actions)), actions, key)[1]
+
+    def _start(self, actor: Actor, games: int) -> tuple[View, Array]:
         seating = Seating(self.rules.spec, None, None, mover_only=False)
         view = seating.look(self.rules, self.rules.reset(new_key(0), games), jnp.ones(games, bool))
         return view, seating.blank_memory(games, actor.memory_size)

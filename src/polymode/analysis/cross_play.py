@@ -11,7 +11,7 @@ from polymode.analysis.findings import Verdict
 
 # Both are shares of what a run gains over random play. A smaller fall does not count, and a run
 # that is no further behind the best is as good.
-TOLERANCE = 0.1
+LEAST_FALL, MOST_BEHIND = 0.05, 0.1
 FALSE_ALARMS = 0.05
 # In a one-step game, a run that wins less often has not settled on the modes.
 LEAST_WIN_RATE = 0.5
@@ -50,12 +50,12 @@ def judge(scores: Scores, names: Sequence[str]) -> tuple[Verdict, str]:
         return "unclear", f"No run {lack}, so cross-play says nothing about the task's modes."
 
     behind = own[best] - own - 2 * np.hypot(own_errors, own_errors[best])
-    good = learned & (behind <= TOLERANCE * gains[best])
+    good = learned & (behind <= MOST_BEHIND * gains[best])
     peers = good[one] & good[other]
     weaker = np.where(own[one] <= own[other], one, other)
     mixed = (means[one, other] + means[other, one]) / 2
     mixed_errors = np.hypot(errors[one, other], errors[other, one]) / 2
-    excess = own[weaker] - mixed - TOLERANCE * gains[weaker]
+    excess = own[weaker] - mixed - LEAST_FALL * gains[weaker]
     clashes = learned[weaker] & (excess > sure * np.hypot(mixed_errors, own_errors[weaker]))
 
     def worst(pairs: NDArray[np.bool_]) -> str:
@@ -83,12 +83,13 @@ def judge(scores: Scores, names: Sequence[str]) -> tuple[Verdict, str]:
         )
     if not peers.any():
         return "unequal", (
-            "No two runs are both near the best, and no mixed team does clearly worse than its "
-            "weaker run. The runs differ in quality; that does not show a second mode."
+            "No two runs are both near the best, and no pair mixes clearly worse than its "
+            "weaker run plays. The runs differ in quality; that does not show a second mode."
         )
     return "compatible", (
-        f"These runs mix well: in {_pairs(peers.sum())} of equally good runs, no mixed team does "
-        "clearly worse than its runs. Other seeds could still find another mode."
+        f"These runs mix well: in {_pairs(peers.sum())} of equally good runs, mixed teams keep "
+        f"at least {1 - LEAST_FALL:.0%} of the weaker run's gain over random play. Other seeds "
+        "could still find another mode."
     )
 
 

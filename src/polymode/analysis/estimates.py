@@ -39,7 +39,9 @@ def share_of(flags: NDArray[np.bool_]) -> Measure:
 
 
 def ratio_of(numerators: NDArray, denominators: NDArray) -> Measure:
-    """The ratio of two sums over episodes, with the delta method's interval."""
+    """The ratio of two sums over episodes. Unless it is a share, by the delta method."""
+    if (denominators == 1).all() and np.isin(numerators, (0, 1)).all():
+        return share_of(numerators == 1)
     size = denominators.mean(dtype=np.float64)
     ratio = numerators.mean(dtype=np.float64) / size
     return mean_of(ratio + (numerators - ratio * denominators) / size)

@@ -11,7 +11,6 @@ from polymode.analysis.estimates import Measure, mean_of, share_of
 from polymode.analysis.findings import Strategy
 from polymode.analysis.strategies import COVERED_SHARE
 from polymode.nets.actor import Actor
-from polymode.randomness import new_key
 
 OTHER_ORDERS = 15
 Z_95 = 1.96
@@ -40,8 +39,7 @@ def sample_strategy(chances: Chances, actor: Actor, samples: int, seed: int) -> 
             np.maximum(others / OTHER_ORDERS, 1e-300),
         ]
 
-    key, modes = new_key(0), rules.count_modes()
-    outcome = rules.step(rules.reset(key, samples), actions, key)[1]
+    outcome, modes = chances.outcomes(actions), rules.count_modes()
     won = np.asarray(outcome.won)
     scores = {
         "return": mean_of(np.asarray(outcome.reward)),

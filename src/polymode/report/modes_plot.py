@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from polymode.analysis.estimates import Measure
 from polymode.analysis.findings import CrossPlay, Modes
 from polymode.report.heatmaps import COLOURS, draw_chances, fits_heatmap, literal_text
-from polymode.report.modes_text import tidied
+from polymode.report.modes_text import printable, tidied
 
 MAX_HEATMAPS, MAX_NAMED, MAX_ANNOTATED, MAX_BEHAVIOURS = 4, 10, 6, 4
 WIDTH, ROW_INCHES, IN_A_ROW, NAME_LENGTH = 10.0, 3.0, 3, 22
@@ -28,7 +28,8 @@ def draw_modes(modes: Modes) -> Figure:
     panels, table = _panels(modes), modes.table
     drawn = [run for run, own in enumerate(modes.strategies) if own.joint is not None]
     drawn = drawn[:MAX_HEATMAPS] if table and fits_heatmap(table) else []
-    rows = [panels[at : at + IN_A_ROW] for at in range(0, len(panels), IN_A_ROW)]
+    across = 2 if len(panels) == IN_A_ROW + 1 else IN_A_ROW
+    rows = [panels[at : at + across] for at in range(0, len(panels), across)]
     count = len(rows) + bool(drawn)
     with literal_text():
         figure = Figure((WIDTH, ROW_INCHES * count + 0.6), layout="constrained")
@@ -36,14 +37,14 @@ def draw_modes(modes: Modes) -> Figure:
         if drawn:
             _heatmaps(strips.pop(0), modes, drawn)
         for strip, row in zip(strips, rows, strict=True):
-            grid = strip.add_gridspec(1, len(rows[0]))
+            grid = strip.add_gridspec(1, max(len(rows[0]), 2))
             for column, panel in enumerate(row):
                 axes = strip.add_subplot(grid[column])
                 axes.spines[["top", "right"]].set_visible(False)
                 axes.tick_params(labelsize=8)
                 panel(axes)
         if modes.cross_play:
-            figure.supxlabel(textwrap.fill(modes.cross_play.explanation, 140), size=9)
+            figure.supxlabel(textwrap.fill(printable(modes.cross_play.explanation), 140), size=9)
     return figure
 
 
@@ -177,4 +178,5 @@ def _title(axes: Axes, text: str, exact: bool) -> None:
 
 def _short(name: str) -> str:
     """The end of a path says more than its start."""
+    name = printable(name)
     return name if len(name) <= NAME_LENGTH else "…" + name[1 - NAME_LENGTH :]

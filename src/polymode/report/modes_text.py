@@ -1,5 +1,6 @@
 """The findings of `modes` in words and tables, for a terminal."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 
@@ -23,7 +24,7 @@ def describe_modes(modes: Modes) -> str:
         for own in strategies
     ]
     sections = [
-        _printable(head),
+        printable(head),
         _section(modes, "Scores", [own.scores for own in strategies], ".4g", _STYLES),
         _likeliest(modes),
         _section(modes, "Entropy along the order, in nats", entropies, ".2f"),
@@ -66,7 +67,10 @@ def _cell(measure: Measure | None, style: str, all_exact: bool) -> str:
         return "undefined"
     if measure.ci95 is None:
         return f"{measure.value:{style}}" + " (exact)" * (not all_exact)
-    return f"{measure.value:{style}} ({measure.ci95[0]:{style}} to {measure.ci95[1]:{style}})"
+    value, (low, high) = measure.value, measure.ci95
+    if math.isclose(high - value, value - low, abs_tol=1e-12) and "%" not in style:
+        return f"{value:{style}} ±{high - value:{'.2g' if 'g' in style else style}}"
+    return f"{value:{style}} ({low:{style}} to {high:{style}})"
 
 
 def _likeliest(modes: Modes) -> str:
@@ -99,7 +103,7 @@ def _cross_play(modes: Modes, cross_play: CrossPlay) -> list[str]:
         f"Cross-play returns{among} ({_basis(modes, cross_play.exact)})\n"
         "  Agent 0 is the row's, and at least one of its teammates is the column's.\n"
         f"{_table(rows)}",
-        textwrap.fill(_printable(cross_play.explanation), WIDTH, break_on_hyphens=False),
+        textwrap.fill(printable(cross_play.explanation), WIDTH, break_on_hyphens=False),
     ]
 
 
@@ -110,7 +114,7 @@ def tidied(values: np.ndarray) -> np.ndarray:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
-    rows = [list(map(_printable, row)) for row in rows]
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -118,6 +122,6 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _printable(text: str) -> str:
-    """Names come from users, and must not steer the terminal."""
+def printable(text: str) -> str:
+    """Names come from users, and must not steer a terminal or break an SVG file."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

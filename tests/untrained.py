@@ -1,0 +1,28 @@
+"""Run folders with random weights, for tests that need a policy but no training."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from polymode.envs.registry import open_environment
+from polymode.methods.registry import find_method
+from polymode.training import tensors
+from polymode.training.config import RunConfig
+from polymode.training.folder import POLICY, RunFolder
+
+
+def untrained_run(path, env, method, seed=0, options=None, scales=None, **settings):
+    """The weights are far larger than a new network's, so that its choices follow its inputs."""
+    values = {"width": 8, "seed": seed} | settings
+    config = RunConfig.resolve(*open_environment(env, options), method, values)
+    config = replace(config, scales=scales or config.scales)
+    learner = find_method(method).build(config.seating().task, config.settings)
+    rng = np.random.default_rng(seed)
+    shapes = jax.eval_shape(lambda: learner.new_actor(rng))
+    actor = jax.tree.map(lambda x: rng.normal(0, 0.6, x.shape).astype(x.dtype), shapes)
+    folder = RunFolder(path)
+    with folder.locked():
+        folder.create(config, overwrite=False)
+        folder.write(POLICY, tensors.encode(actor, {"steps": 0}))
+    return folder.path

@@ -105,6 +105,9 @@ class Rig:
         self.config = RunConfig.resolve(definition, self.rules, method, settings)
         self.program = CompiledProgram(self.rules, self.config)
         self.method = self.program.method
+        self._optimised = jax.jit(
+            self.program._run, compiler_options={"xla_backend_optimization_level": 2}
+        )
         self.restart(seed)
 
     def restart(self, seed):
@@ -123,7 +126,9 @@ class Rig:
         """By default, for the whole step budget."""
         steps, before = self.config.steps, int(self.state.position.updates)
         updates = updates or -(-steps // self.config.settings.batch_steps)
-        self.state = self.program.run(self.state, np.int32(updates), np.float32(steps))
+        long = updates * self.config.settings.batch_steps >= 300_000
+        run = self._optimised if long else self.program.run
+        self.state = run(self.state, np.int32(updates), np.float32(steps))
         assert self.state.position.updates == before + updates
         assert not self.state.trouble
         return self

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from polymode.envs.hosted.board import Order
 from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Script, SeedStreams
+from polymode.envs.hosted.pool import Pool, Script, SeedStreams
 from polymode.envs.hosted_batch import outcome_on, seen_on
 from polymode.randomness import entropy_of
 from polymode.training.config import RunConfig
@@ -28,6 +28,7 @@ class HostedProgram(Program):
     def __init__(self, rules: Hosted, config: RunConfig) -> None:
         super().__init__(config)
         self.rules = rules
+        self._pools: list[Pool] = []
         self.player = HostedPlayer(rules, self.seating, self.settings.num_envs)
         self._read, self._turn = jax.jit(self.seating.read), jax.jit(self._choose)
         self._account, self._plan = jax.jit(_account), jax.jit(self.plan)
@@ -37,7 +38,11 @@ class HostedProgram(Program):
     def running(self) -> Iterator[None]:
         self._games: list[Games] = []
         with self.rules.pool(self.settings.num_envs) as self._pool:
+            self._pools.append(self._pool)
             yield
+
+    def cpu_seconds(self) -> float:
+        return super().cpu_seconds() + sum(pool.cpu_seconds() for pool in self._pools)
 
     def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
         # It borrows the training games, which then begin new episodes.

@@ -39,7 +39,7 @@ class Trainer:
 
     def __init__(self, folder: RunFolder, config: RunConfig, program: Program) -> None:
         self.folder, self.config, self.program = folder, config, program
-        self._clocks = time.monotonic(), time.process_time()
+        self._clocks = time.monotonic(), program.cpu_seconds()
         if folder.has(CHECKPOINT):
             state = program.shapes
             like = {"state": state, "best": program.actor(state)}
@@ -181,7 +181,7 @@ class Trainer:
         return jax.tree.map(lambda x: jax.device_put(np.array(x)), self.program.actor(self.state))
 
     def _tick(self) -> None:
-        clocks = time.monotonic(), time.process_time()
+        clocks = time.monotonic(), self.program.cpu_seconds()
         self.history.seconds += clocks[0] - self._clocks[0]
         self.history.cpu_seconds += clocks[1] - self._clocks[1]
         self._clocks = clocks

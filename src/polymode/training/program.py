@@ -1,5 +1,6 @@
 """An environment and a method, joined into one training program."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,6 +70,9 @@ class Program(ABC):
     def running(self) -> Iterator[None]:
         """Holds whatever `run` and `evaluate` need, for one run."""
         yield
+
+    def cpu_seconds(self) -> float:
+        return time.process_time()
 
     def init(self, seed: int) -> TrainState:
         return self._start(self.method.new_model(default_rng(seed)), np.uint32(seed))

@@ -49,6 +49,7 @@ class Pool:
             map_board(file, spec, len(own))
             for file, own in zip(self._files, self.games, strict=True)
         ]
+        self._retired_seconds = 0.0
         self.workers: list[WorkerProcess] = []
         try:
             self.workers.extend(WorkerProcess(recipe, file) for file in self._files)
@@ -82,9 +83,16 @@ class Pool:
         pairs = zip(self.boards, self.games, strict=True)
         return [SeedStreams(board, games, entropy) for board, games in pairs]
 
+    def cpu_seconds(self) -> float:
+        return self._retired_seconds + sum(worker.cpu_seconds() for worker in self.workers)
+
+    def _retire(self, worker: WorkerProcess) -> None:
+        self._retired_seconds += worker.cpu_seconds()
+        worker.close()
+
     def close(self) -> None:
         while self.workers:
-            self.workers.pop().close()
+            self._retire(self.workers.pop())
         while self._files:
             os.close(self._files.pop())
 
@@ -114,7 +122,7 @@ class Pool:
 
     def _restart(self, index: int) -> Any:
         """Every game of the worker loses its episode and shows a new one."""
-        self.workers[index].close()
+        self._retire(self.workers[index])
         self.workers[index] = WorkerProcess(self.recipe, self._files[index])
         self._attach(index)
         board = self.boards[index]

@@ -12,6 +12,7 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
+import psutil
 
 from polymode.envs.hosted.board import map_array, shared_file
 from polymode.envs.hosted.recipe import Recipe
@@ -49,6 +50,7 @@ class WorkerProcess:
             raise UsageError(f"The factory cannot be sent to worker processes: {error}") from None
         self.timeout = recipe.options.worker_timeout
         self.busy, self._waited, self._last_beat, self._deadline = False, 0.0, 0, 0.0
+        self._cpu_seconds = 0.0
         self.connection, far_end = Pipe()
         lifeline, held = os.pipe()
         pulse_file, self._crash_file = shared_file(), shared_file()
@@ -75,6 +77,14 @@ class WorkerProcess:
     def ask(self, request: str, *arguments: Any) -> Any:
         self.send(request, *arguments)
         return self.receive()
+
+    def cpu_seconds(self) -> float:
+        """Its own and that of its children, such as a StarCraft II."""
+        with suppress(psutil.Error):
+            own = psutil.Process(self.process.pid)
+            family = own, *own.children(recursive=True)
+            self._cpu_seconds = max(self._cpu_seconds, sum(sum(p.cpu_times()[:4]) for p in family))
+        return self._cpu_seconds
 
     def overdue(self) -> bool:
         """Whether it has died, or gone a whole timeout without finishing a step or a reset."""

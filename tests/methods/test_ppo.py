@@ -85,7 +85,7 @@ def test_every_ratio_is_one_before_an_update(recurrent):
 def test_memory_is_blank_after_a_timeout(recurrent):
     rollouts = [recurrent.collect() for _ in range(6)]
     assert any(steps.truncated[:, 1].any() for steps in rollouts)
-    distributions = jax.jit(recurrent.actor.distributions)
+    distributions = jax.jit(lambda *inputs: recurrent.actor.distributions(*inputs))
     openings = []
     for steps in rollouts:
         views = samples_of(steps).views

@@ -96,8 +96,8 @@ def _smax(spec: Spec) -> Presets:
 def _hosted(spec: Spec) -> Presets:
     """Steps are dear here, so each is learned from more often."""
     return {
-        "all": {"steps": 1_000_000, "num_envs": 64, "eval_episodes": 128, "evals": 5},
-        "pg": {"epochs": 4, "lr": 1e-3, "entropy": 0.01},
+        "all": {"steps": 400_000, "num_envs": 64, "eval_episodes": 128, "evals": 5},
+        "pg": {"epochs": 4, "lr": 3e-3, "entropy": 0.003},
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3},
         "replay": {"rollout": 16, "n_step": 8, "td_lambda": 0.7},
@@ -114,10 +114,17 @@ def _football(spec: Spec) -> Presets:
     }
 
 
+def _gym(spec: Spec) -> Presets:
+    presets = _hosted(spec)
+    presets["all"] |= {"steps": 600_000, "gamma": 0.95}
+    return presets
+
+
 def _smac(spec: Spec) -> Presets:
     presets = _hosted(spec)
     # Each game is a whole StarCraft II process.
     presets["all"] |= {"steps": 2_000_000, "num_envs": 8, "rollout": 128, "eval_episodes": 32}
+    presets["pg"] |= {"lr": 1e-3, "entropy": 0.01}
     return presets
 
 
@@ -132,6 +139,7 @@ _BY_FAMILY: dict[str, Callable[[Spec], Presets]] = {
     "hanabi": _hanabi,
     "smax": _smax,
     "smac": _smac,
+    "gym": _gym,
     "football": _football,
 }
 

@@ -8,11 +8,13 @@ from polymode.errors import PolymodeError, RunError, UsageError
 if TYPE_CHECKING:
     from polymode.analysis.games import analyze
     from polymode.analysis.learned import learned_values
+    from polymode.analysis.modes import Modes, find_modes
     from polymode.analysis.ranking import Comparison
     from polymode.envs.base import Environment, SingleGame
     from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
     from polymode.experiments.comparing import compare
+    from polymode.report.animation import render
     from polymode.report.page import write_report
     from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
@@ -25,6 +27,7 @@ __all__ = [
     "Comparison",
     "Entities",
     "Environment",
+    "Modes",
     "Observation",
     "Outcome",
     "Policy",
@@ -40,9 +43,11 @@ __all__ = [
     "analyze",
     "compare",
     "evaluate",
+    "find_modes",
     "learned_values",
     "load",
     "make",
+    "render",
     "resume",
     "train",
     "write_report",
@@ -53,6 +58,7 @@ _HOMES = {
     "Comparison": "analysis.ranking",
     "Entities": "spec",
     "Environment": "envs.base",
+    "Modes": "analysis.modes",
     "Observation": "types",
     "Outcome": "types",
     "Policy": "training.policy",
@@ -65,9 +71,11 @@ _HOMES = {
     "analyze": "analysis.games",
     "compare": "experiments.comparing",
     "evaluate": "training.evaluation",
+    "find_modes": "analysis.modes",
     "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",
+    "render": "report.animation",
     "resume": "training.runs",
     "train": "training.runs",
     "write_report": "report.page",

@@ -47,8 +47,6 @@ def test_a_game_that_is_cut_off_after_one_step_still_looks_ahead():
     game.spec = replace(game.spec, max_steps=1)
     rig = Rig(game, "vdn", gamma=0.5, steps=8_000, num_envs=8, batch_size=16).train()
     values, steps = team_values(rig)
-    if not steps.played.any():
-        values, steps = team_values(rig)
     assert steps.truncated.all()
     np.testing.assert_allclose(values, 2, atol=0.1)
 

@@ -114,6 +114,10 @@ def task_options(config: RunConfig) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key not in others}
 
 
+def is_hosted(config: RunConfig) -> bool:
+    return "workers" in config.environment.options
+
+
 def same_task(one: RunConfig, other: RunConfig) -> bool:
     def task(config: RunConfig) -> tuple[Any, ...]:
         named = config.environment

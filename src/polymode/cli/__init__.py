@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import polymode
-from polymode.cli import analyze, compare, evaluate, listing, report, resume, train
+from polymode.cli import analyze, compare, evaluate, listing, modes, render, report, resume, train
 from polymode.errors import RunError, UsageError
 
 COMMANDS = {
@@ -17,6 +17,8 @@ COMMANDS = {
     "analyze": analyze,
     "compare": compare,
     "report": report,
+    "modes": modes,
+    "render": render,
     "list": listing,
 }
 

@@ -89,7 +89,7 @@ def compare(
         options |= {"steps": steps}
         name = first.environment.name
         command = compare_command(name, methods, seeds, options, grid) if named else None
-        write_page(comparison, root.path / REPORT, pictures, command)
+        write_page(comparison, root.path / REPORT, pictures, command, None if named else env)
     return comparison
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from polymode.analysis.records import Variant, choices, setting_text
+from polymode.analysis.records import Variant, choices, is_hosted, setting_text
 from polymode.envs.registry import CUSTOM
 from polymode.methods.registry import find_method
 from polymode.training.options import plain_keys
@@ -38,7 +38,7 @@ def train_commands(variant: Variant) -> list[str]:
     entry = find_method(config.method)
     usual = {field.name: field.default for field in msgspec.structs.fields(entry.settings)}
     options = plain_keys(config.environment.options)
-    usual |= defaults_for(config.environment.family, config.spec, "workers" in options, entry)
+    usual |= defaults_for(config.environment.family, config.spec, is_hosted(config), entry)
     changed = [
         setting_text(key, value)
         for key, value in (choices(config) | options).items()

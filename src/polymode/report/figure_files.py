@@ -4,22 +4,20 @@ import base64
 import hashlib
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from polymode.errors import UsageError
+from polymode.report.heatmaps import literal_text
 from polymode.training.folder import write_atomically
 
-DPI = 200
+DPI, MAX_PIXELS = 200, 1400
 MAX_NAME = 80
-# Labels are the user's text, in which $ is not mathematics. Journals refuse Type 3 fonts.
-_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42}
 
 
 class Picture(NamedTuple):
@@ -31,15 +29,15 @@ class Picture(NamedTuple):
 
 @contextmanager
 def paper_style() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    """With TrueType fonts in PDF files, since journals refuse Type 3."""
+    with literal_text(), matplotlib.rc_context({"pdf.fonttype": 42}):
         yield
 
 
 def keep_figure(figure: Figure, folder: Path, name: str) -> str:
     """Save it as PNG and PDF, and return the PNG as a data URL."""
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=DPI)
+    figure.savefig(png, format="png", dpi=min(DPI, MAX_PIXELS / figure.get_figwidth()))
     # The layout is settled, and working it out is half of the drawing.
     figure.set_layout_engine("none")
     figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})

@@ -11,12 +11,14 @@ import jinja2
 import polymode
 from polymode.analysis.ranking import Comparison, Row, Table, rank_runs
 from polymode.analysis.records import Locations
+from polymode.envs.registry import Env
 from polymode.errors import UsageError
 from polymode.report.charts import draw_charts
 from polymode.report.commands import train_commands
 from polymode.report.comparison_text import table_cells, table_note
 from polymode.report.exports import export_files
 from polymode.report.figure_files import Picture, keep_figure, paper_style, write_file
+from polymode.report.galleries import Illustrator
 from polymode.training.folder import CONFIG
 
 MAX_PAIRED = 12
@@ -36,16 +38,21 @@ def write_report(runs: Locations, out: str | PathLike[str], *, pictures: bool = 
 
 
 def write_page(
-    comparison: Comparison, path: Path, pictures: bool, command: str | None = None
+    comparison: Comparison,
+    path: Path,
+    pictures: bool,
+    command: str | None = None,
+    env: Env | None = None,
 ) -> None:
+    """`env` is the environment of runs that were trained on a Python object."""
     folder = path.with_name(f"{path.stem}-files")
     for name, content in export_files(comparison).items():
         write_file(folder / name, content)
-    sections = []
+    sections, illustrator = [], Illustrator(folder, env)
     with paper_style():
         for number, table in enumerate(comparison.tables, 1):
             prefix = f"{number}-" * (len(comparison.tables) > 1)
-            galleries = {}
+            galleries = illustrator.galleries(table, prefix) if pictures else {}
             sections.append(_section(table, folder, prefix) | {"galleries": galleries})
     template = jinja2.Template(
         files(__package__).joinpath("page.html").read_text("utf-8"),

@@ -1,0 +1,94 @@
+"""The pictures of a report that need policies to play: their modes, and an episode."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from polymode.analysis.modes import MIN_EPISODES, find_modes
+from polymode.analysis.ranking import METRIC_NAMES, Row, Table
+from polymode.analysis.records import Record, is_hosted
+from polymode.envs.registry import Env
+from polymode.errors import PolymodeError
+from polymode.report.animation import episode_gif
+from polymode.report.figure_files import Picture, keep_figure, keep_image
+from polymode.report.modes_plot import draw_modes
+
+# Each picture compiles a policy. After this long, a report begins no more of them.
+SECONDS = 12.0
+# Cross-play grows with the square of the seeds.
+COMPILED_SEEDS, HOSTED_SEEDS = 5, 2
+
+
+@dataclass
+class Gallery:
+    pictures: list[Picture] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Illustrator:
+    """Draws the pictures of one report. One that fails, or comes too late, becomes a note."""
+
+    def __init__(self, folder: Path, env: Env | None) -> None:
+        self._folder, self._env = folder, env
+        self._seconds, self._first = 0.0, True
+
+    def galleries(self, table: Table, prefix: str) -> dict[str, Gallery]:
+        modes, episode = Gallery(), Gallery()
+        rows = [row for row in table.rows if row.seeds]
+        if rows and rows[0]._variant.config.spec.max_steps != 1:
+            if self._seconds < SECONDS:
+                draw = partial(self._episode, rows[0], table.metric, prefix)
+                self._add(episode, f"an episode of {rows[0].label}", draw)
+            else:
+                episode.notes.append(_left_out(rows[0].label, "render RUN --out FILE.gif"))
+        # After the best comes pg-ar, which may show modes that the others do not.
+        rows[1:] = sorted(rows[1:], key=lambda row: row.method != "pg-ar")
+        for index, row in enumerate(rows):
+            if self._seconds >= SECONDS and not self._first:
+                labels = ", ".join(row.label for row in rows[index:])
+                modes.notes.append(_left_out(labels, "modes RUN... --plot FILE.png"))
+                break
+            self._first = False
+            self._add(modes, f"the modes of {row.label}", partial(self._modes, row, prefix))
+        return {"Modes": modes, "An episode": episode}
+
+    def _add(self, gallery: Gallery, what: str, draw: Callable[[], Picture]) -> None:
+        started = time.monotonic()
+        try:
+            gallery.pictures.append(draw())
+        except Exception as error:
+            # It may come from a simulator or from the user's code, and the scores stand without it.
+            cause = str(error) if isinstance(error, PolymodeError) else repr(error)
+            gallery.notes.append(f"There is no picture of {what}: {cause}")
+        self._seconds += time.monotonic() - started
+
+    def _modes(self, row: Row, prefix: str) -> Picture:
+        hosted = is_hosted(row._variant.config)
+        runs = _finished(row)[: HOSTED_SEEDS if hosted else COMPILED_SEEDS]
+        episodes = MIN_EPISODES if hosted else None
+        modes = find_modes([run.path for run in runs], env=self._env, episodes=episodes)
+        source = keep_figure(draw_modes(modes), self._folder, f"{prefix}modes-{row.label}")
+        caption = f"The first {len(runs)} of {len(row.seeds)} seeds. " * (
+            len(runs) < len(row.seeds)
+        )
+        return Picture(row.label, caption + "What each seed learned to play.", source)
+
+    def _episode(self, row: Row, metric: str, prefix: str) -> Picture:
+        # The middle seed is typical, where the best would flatter.
+        scores, runs = row._variant.scores(metric), _finished(row)
+        run = runs[sorted(range(len(runs)), key=scores.__getitem__)[len(runs) // 2]]
+        greedy = row._variant.config.settings.eval_greedy
+        content = episode_gif(run.path, env=self._env, greedy=greedy)
+        caption = f"Seed {run.seed}" + f", the median by {METRIC_NAMES[metric]}" * (len(runs) > 2)
+        source = keep_image(content, self._folder, f"{prefix}episode", "gif")
+        return Picture(row.label, f"{caption}.", source)
+
+
+def _finished(row: Row) -> list[Record]:
+    return [run for run in row._variant.runs if run.result]
+
+
+def _left_out(labels: str, command: str) -> str:
+    return f"Left out to keep this report quick: {labels}. Use `polymode {command}`."

@@ -1,4 +1,4 @@
-"""Every method's return on Bridge, with default settings.
+"""Every method's return on Bridge.
 
 python -m benchmarks.bridge [METHOD...] --seeds 10
 """
@@ -7,9 +7,10 @@ import argparse
 
 import numpy as np
 
-import polymode
 from benchmarks.harness import header, row, span, train
+from polymode.envs.bridge import Bridge
 from polymode.methods.registry import METHODS
+from polymode.training.evaluation import new_player
 
 OPTIMUM = -0.4822
 
@@ -18,13 +19,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("methods", nargs="*", metavar="METHOD", default=list(METHODS))
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     header("Method", "Greedy, mean", "Optimal seeds", "Sampled", "Agent 0 first", "Time")
     for method in args.methods:
-        runs, cost = train("bridge", method, args.seeds)
+        runs, cost = train("bridge", method, args.seeds, *args.set)
         sampled = [run.result["eval"] for run in runs]
         if "pg" in METHODS[method].groups:
-            greedy = [polymode.evaluate(run, episodes=1, greedy=True)["return"] for run in runs]
+            player = new_player(runs[0].policy(), Bridge())
+            greedy = [player.play(run.policy()._actor, 1, 0, True).returns[0] for run in runs]
         else:
             greedy = [score["return"] for score in sampled]
         row(

@@ -72,20 +72,20 @@ def _hanabi(spec: Spec) -> Presets:
         # With one mover, the joint policy is the mover's, and the plain entropy bonus serves.
         "pg-ar": {"joint_entropy": 0.0},
         "value": {
-            "steps": 3_000_000,
+            "steps": 2_000_000,
             "value_scale": 4.0,
             "lr": 1e-3,
             "num_envs": 256,
             "rollout": 16,
         },
         "replay": {"batch_size": 32, "updates": 12, "buffer_steps": 200_000, "n_step": 3},
-        "sad": {"ladder_top": 0.1},
+        "sad": {"steps": 1_500_000, "ladder_top": 0.1},
     }
 
 
 def _smax(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 2_000_000, "eval_episodes": 256},
+        "all": {"steps": 1_000_000 if spec.agents <= 2 else 2_000_000, "eval_episodes": 256},
         "pg": {"entropy": 0.01},
         "pg-ar": {"encoder": "attention", "order": "random", "joint_entropy": 0.0},
         "value": {"value_scale": 0.5},

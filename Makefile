@@ -49,4 +49,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@# Its reader needs only NumPy and colorama, and its own pins are too old to install.
+	$(BIN)/pip install --quiet --no-deps id-marl-eval==0.0.4
 	touch $@ $(VENV)/.installed

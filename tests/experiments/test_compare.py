@@ -102,4 +102,7 @@ def test_an_environment_object_is_compared_in_this_process():
     found = polymode.compare(Script([1, 2]), "iql", out="out", quiet=True, **options)
     assert found.left_out == {}
     assert found.tables[0].rows[0].scores == {"return": (3, 3, 3)}
-    assert "was a Python object" in Path("out/report.html").read_text()
+    page = Path("out/report.html").read_text()
+    assert "was a Python object" in page
+    assert "no picture of an episode of iql: Script cannot be drawn" in page
+    assert Path("out/report-files/modes-iql.pdf").exists()

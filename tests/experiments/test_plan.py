@@ -6,11 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polymode
+from polymode.analysis.ranking import rank_runs
 from polymode.cli import main
 from polymode.cli.compare import split_values
 from polymode.experiments.jobs import Job
 from polymode.experiments.local import next_job
 from polymode.experiments.plan import plan_runs, write_plan
+from polymode.report.commands import train_commands
 from polymode.report.figure_files import file_stem
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -42,6 +44,20 @@ def test_settings_and_sweeps_go_to_the_methods_that_have_them():
     config = runs[Path("vdn,lr=0.01/seed-5")]
     assert (config.seed, config.settings.lr, config.settings.double_q) == (5, 0.01, False)
     assert {config.settings.width for config in runs.values()} == {8}
+
+
+def test_hosted_runs_share_the_cores_and_each_form_of_a_task_gets_a_table():
+    env, grid = "pettingzoo:mpe2.simple_spread_v4", {"env.N": [2, 3]}
+    runs = plan_runs(env, ["pg-id"], 500, {"team_reward": "sum"}, grid, jobs=1000)
+    firsts = {path: config for path, config in runs.items() if config.seed == 0}
+    assert [config.spec.agents for config in firsts.values()] == [2, 3]
+    assert {config.environment.options["workers"] for config in firsts.values()} == {1}
+    for _ in range(2):
+        write_plan(Path("out"), firsts, overwrite=False)
+    tables = rank_runs("out").tables
+    assert [table.env for table in tables] == [f"{env} env.N=2", f"{env} env.N=3"]
+    (command,) = train_commands(tables[0].rows[0]._variant)
+    assert {"env.N=2", "team_reward=sum"} <= set(shlex.split(command))
 
 
 def test_a_folder_is_kept_extended_or_refused_but_never_mixed():

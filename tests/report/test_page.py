@@ -83,6 +83,20 @@ def test_the_page_stands_alone_offline_and_keeps_users_words_as_text(tab, capsys
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
 
 
+def test_a_trained_run_gets_its_episode_and_modes_until_time_is_up(tab, monkeypatch):
+    small = {"steps": 1, "num_envs": 8, "evals": 1, "eval_episodes": 4}
+    polymode.train("bridge", "pg-id", out="runs/a", quiet=True, **small)
+    invent("runs/b", "vdn", [-1000], "bridge")
+    monkeypatch.setattr("polymode.report.galleries.SECONDS", 1e-9)
+    polymode.write_report("runs", "page.html")
+    tab.goto(Path("page.html").absolute().as_uri())
+    kinds = tab.locator(".gallery img").evaluate_all(
+        "images => images.filter(image => image.naturalWidth).map(image => image.src.slice(11, 14))"
+    )
+    assert kinds == ["png", "gif"]
+    assert "Left out to keep this report quick: vdn." in tab.inner_text("main")
+
+
 def test_sheets_hold_the_numbers_and_no_formula():
     invent(AWKWARD, "vdn", [-1, -2, -6, None])
     files = export_files(rank_runs(AWKWARD))

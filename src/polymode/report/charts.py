@@ -68,8 +68,8 @@ def _curves(
         axes.fill_between(x, curve.low, curve.high, color=style["color"], alpha=0.16, linewidth=0)
         # Staggered markers keep a line in sight where others lie on top of it.
         gap = min(max(len(rows), len(x) // 10), max(len(x) // 2, 1))
-        marks = {"markevery": (rank % gap, gap), "markersize": 5}
-        axes.plot(x, curve.value, label=_short(row.label), linewidth=1.5, **marks, **style)
+        style |= {"markevery": (rank % gap, gap), "markersize": 5}
+        axes.plot(x, curve.value, label=_short(row.label), linewidth=1.5, **style)
     axes.set(xlabel="Seconds" if by_time else "Environment steps", ylabel=title, xlim=(0, None))
     if not by_time:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -10,8 +10,8 @@ from polymode.analysis.ranking import rank_runs
 from polymode.cli import main
 from polymode.cli.compare import split_values
 from polymode.experiments.jobs import Job
-from polymode.experiments.local import next_job
 from polymode.experiments.plan import plan_runs, write_plan
+from polymode.experiments.schedule import Schedule
 from polymode.report.commands import train_commands
 from polymode.report.figure_files import file_stem
 
@@ -118,6 +118,16 @@ def test_different_labels_get_different_plain_file_names(labels):
 
 def test_a_worker_keeps_to_its_variant_then_takes_a_free_one_then_helps():
     a, b, c, c_too = Job("1", "a"), Job("2", "b"), Job("3", "c"), Job("4", "c")
-    assert next_job([a, c, c_too], "a", ["a", "b"]) == a
-    assert next_job([b, c, c_too], "a", ["a", "c"]) == b
-    assert next_job([b, c, c_too], "a", ["a", "b", "c"]) == c
+    assert Schedule([a, c, c_too]).take("a", ["b"]) == a
+    assert Schedule([b, c, c_too]).take("a", ["c"]) == b
+    assert Schedule([b, c, c_too]).take("a", ["b", "c"]) == c
+
+
+def test_a_last_short_run_is_left_to_the_worker_that_has_compiled_it():
+    last = Job("1", "a")
+    schedule = Schedule([last])
+    schedule.timed(last, 15)
+    schedule.timed(last, 4)
+    assert schedule.take("b", ["a"]) is None
+    assert schedule.take("b", []) == last
+    assert schedule.take("a", []) is None

@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -17,6 +17,7 @@ import msgspec
 
 from polymode.experiments.jobs import Job
 from polymode.experiments.progress import Tracker
+from polymode.experiments.schedule import Schedule
 from polymode.training.memory import available_bytes
 from polymode.training.signals import Interrupted, deferred_signals
 
@@ -35,22 +36,15 @@ def default_workers() -> int:
     return max(min(limits), 1)
 
 
-def next_job(waiting: Sequence[Job], compiled: str | None, taken: Iterable[str | None]) -> Job:
-    """The job that spares a compilation; else an unbegun variant; else the one with most to do."""
-    left, busy = Counter(job.variant for job in waiting), Counter(taken)
-    return min(waiting, key=lambda j: (j.variant != compiled, busy[j.variant], -left[j.variant]))
-
-
 def run_in_workers(jobs: Sequence[Job], count: int, tracker: Tracker) -> None:
     """Every worker has ended by the time this returns or raises."""
-    waiting, count, cores = list(jobs), min(count, len(jobs)), _cores()
+    schedule, count, cores = Schedule(jobs), min(count, len(jobs)), _cores()
     answers: SimpleQueue[tuple[_Worker, bytes]] = SimpleQueue()
     workers: list[_Worker] = []
 
     def give_work(worker: _Worker) -> None:
-        if waiting:
-            job = next_job(waiting, worker.compiled, (other.compiled for other in workers))
-            waiting.remove(job)
+        busy = [other.job.variant for other in workers if other.job]
+        if job := schedule.take(worker.compiled, busy):
             tracker.started(job)
             worker.begin(job)
         else:
@@ -74,12 +68,13 @@ def run_in_workers(jobs: Sequence[Job], count: int, tracker: Tracker) -> None:
                     continue
                 job, worker.job = worker.job, None
                 if job and answer:
+                    schedule.timed(job, time.monotonic() - worker.began)
                     tracker.ended(job, json.loads(answer))
                     give_work(worker)
                 elif job and not signals:
                     workers.remove(worker)
                     tracker.ended(job, _cause_of_death(worker.end()))
-                    if waiting:
+                    if schedule.waiting:
                         hire(worker.cores)
             if signals:
                 tracker.say("Stopping, once the runs in progress are saved.")
@@ -100,6 +95,7 @@ class _Worker:
         self.cores = cores
         self.job: Job | None = None
         self.compiled: str | None = None
+        self.began = 0.0
         # A fresh interpreter finds what this one finds, and never runs the user's script again.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "polymode.experiments.worker", *map(str, cores)],
@@ -116,7 +112,7 @@ class _Worker:
         ).start()
 
     def begin(self, job: Job) -> None:
-        self.job, self.compiled = job, job.variant
+        self.job, self.compiled, self.began = job, job.variant, time.monotonic()
         self._send(json.dumps(msgspec.structs.asdict(job)))
 
     def ask_to_stop(self) -> None:

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -109,7 +110,8 @@ def _entropies(axes: Axes, modes: Modes) -> None:
         values = [entropy.value for entropy in strategy.entropies]
         axes.plot(places, values, "o-", color=colour, markersize=3, label=_short(modes.names[run]))
         if not strategy.entropies[0].exact:
-            axes.vlines(places, *np.array([x.bounds for x in strategy.entropies]).T, colour)
+            low, high = np.array([entropy.bounds for entropy in strategy.entropies]).T
+            axes.vlines(places, low, high, colour)
     if 1 < len(modes.names) <= len(PALETTE):
         # Given outright, or a name that starts with an underscore would be left out.
         axes.legend(axes.lines, map(_short, modes.names), fontsize=7, frameon=False)
@@ -132,7 +134,7 @@ def _shares(axes: Axes, modes: Modes) -> None:
         bars.append(axes.barh(range(len(left)), widths, left=left, color=colour))
         left = left + widths
     labels = [name for name, *_ in parts]
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.1)}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.1)}
     axes.legend(bars, labels, ncols=2, fontsize=8, frameon=False, **place)
     axes.set_xlim(0, 1)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -78,7 +78,7 @@ def _likeliest(modes: Modes) -> str:
     for name, strategy in zip(modes.names, modes.strategies, strict=True):
         if (joint := strategy.joint) is None or modes.table is None:
             continue
-        cells = []
+        cells: list[str] = []
         for cell in np.argsort(-joint, axis=None, kind="stable")[:LISTED_ACTIONS]:
             actions = zip(modes.table.actions, np.unravel_index(cell, joint.shape), strict=True)
             text = f"({', '.join(own[action] for own, action in actions)}) {joint.flat[cell]:.1%}"

@@ -1,5 +1,7 @@
 """A team whose agents come from two runs."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -58,7 +60,7 @@ class MixedActor(Actor):
         second = per_action(spec, jnp.take_along_axis(split, view.agent.astype(jnp.int32), -1))
 
         views = [seating.reread(view) for seating in self.seatings]
-        plans = []
+        plans: list[Any] = []
         for index, (actor, own) in enumerate(zip(self.actors, views, strict=True)):
             before = memories[index][:, : own.agent.shape[-1]]
             plan, memories[index] = (
@@ -89,7 +91,7 @@ class MixedActor(Actor):
         return [actor for actor in actors if isinstance(actor, AutoRegressiveActor)]
 
     def _in_turn(
-        self, views: list[View], plans: list, second: Array, key: PRNGKeyArray, greedy: bool
+        self, views: list[View], plans: list[Any], second: Array, key: PRNGKeyArray, greedy: bool
     ) -> Array:
         """A plan is an auto-regressive actor's encoding, or any other actor's actions."""
         spec, shape = self.spec, views[0].agent.shape

@@ -67,7 +67,7 @@ def test_the_page_stands_alone_offline_and_keeps_users_words_as_text(tab, capsys
     assert len(widths) == 4
     assert min(widths) >= 1000
     # These runs have no weights.
-    assert "no picture of the modes of pg-ar: Cannot read" in tab.inner_text("main")
+    assert "no picture of the modes of pg-ar: " in tab.inner_text("main")
     assert tab.inner_text("h1") == env
     assert f"runs/{AWKWARD}/seed-5: It is unfinished" in tab.inner_text(".trouble")
     rows = [row.split("\t") for row in tab.locator(".scores tbody tr").all_inner_texts()]

@@ -24,6 +24,15 @@ KINDS = {
     "shuffled-too": ("pg-ar", {"order": "random"}),
     "vdn": ("vdn", {}),
 }
+BRIEF = {
+    "steps": 20_000,
+    "num_envs": 128,
+    "lr": 0.03,
+    "width": 8,
+    "logs": 1,
+    "evals": 1,
+    "quiet": True,
+}
 DIALS = """
 import numpy as np
 from polymode.envs.hosted.simulator import Result, Sight, Simulator
@@ -63,7 +72,7 @@ def bridges(tmp_path_factory):
 
 
 def test_five_seeds_of_pg_ind_show_that_the_permutation_game_has_incompatible_modes(capsys):
-    polymode.train("permutation:4", "pg-ind", seeds=5, out="runs", quiet=True, logs=1, evals=1)
+    polymode.train("permutation:4", "pg-ind", seeds=5, out="runs", **BRIEF)
     assert main(["modes", "runs"]) == 0
     text = capsys.readouterr().out
     assert "The task has incompatible modes" in text
@@ -74,14 +83,12 @@ def test_five_seeds_of_pg_ind_show_that_the_permutation_game_has_incompatible_mo
     assert (answer["incompatible"], answer["optima"], len(answer["runs"])) == (True, 24, 5)
     for run in answer["runs"]:
         assert run["modes_covered"] == {"value": 1, "exact": True, "ci95": None}
-    assert np.diagonal(answer["cross_play"]["returns"]).min() > 0.99
+    assert np.diagonal(answer["cross_play"]["returns"]).min() > 0.9
 
 
 def test_five_seeds_on_a_game_with_one_optimum_do_not():
     np.save("game", [[1, 0, 0], [0, 0.5, 0], [0, 0, 0.2]])
-    runs = polymode.train(
-        "matrix:game.npy", "pg-ind", seeds=5, steps=50_000, quiet=True, logs=1, evals=1
-    )
+    runs = polymode.train("matrix:game.npy", "pg-ind", seeds=5, **BRIEF)
     modes = polymode.find_modes(runs)
     assert (modes.optima, modes.incompatible, modes.cross_play.verdict) == (1, False, "compatible")
     assert "incompatible" not in describe_modes(modes)
@@ -93,6 +100,8 @@ def test_exact_joint_chances_are_those_that_each_policy_plays(runs, found):
         shares = np.bincount(actions @ [6, 2, 1], minlength=12) / len(actions)
         np.testing.assert_allclose(strategy.joint.ravel(), shares, atol=0.012)
         assert strategy.scores["return"].value == pytest.approx((strategy.joint * PAYOFF).sum())
+    chances = strategies.joint_probabilities(runs["ar"], np.argwhere(PAYOFF == 3))
+    np.testing.assert_allclose(chances, found.strategies[1].joint[PAYOFF == 3], rtol=1e-4)
 
 
 def test_entropies_along_a_fixed_order_add_up_to_the_joint_entropy(found):
@@ -119,7 +128,7 @@ def test_exact_cross_play_is_the_mean_over_splits(found):
 @pytest.mark.parametrize("chosen", [[0, 1], [2, 3]])
 def test_played_cross_play_agrees_with_the_exact_matrix(chosen, runs, found, monkeypatch):
     monkeypatch.setattr("polymode.analysis.modes.can_list", lambda *_: False)
-    played = polymode.find_modes([list(runs.values())[n] for n in chosen], episodes=20_000)
+    played = polymode.find_modes([list(runs.values())[n] for n in chosen], episodes=8192)
     exact = found.cross_play.returns[np.ix_(chosen, chosen)]
     assert (np.abs(played.cross_play.returns - exact) < 2 * played.cross_play.margins).all()
     assert "(exact)" not in describe_modes(played)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from polymode.envs.base import Environment, SingleGame
     from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
+    from polymode.exporting.export import export
     from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
     from polymode.training.policy import Policy, load
@@ -35,6 +36,7 @@ __all__ = [
     "UsageError",
     "analyze",
     "evaluate",
+    "export",
     "learned_values",
     "load",
     "make",
@@ -57,6 +59,7 @@ _HOMES = {
     "Spec": "spec",
     "analyze": "analysis.games",
     "evaluate": "training.evaluation",
+    "export": "exporting.export",
     "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",

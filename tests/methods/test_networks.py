@@ -9,13 +9,14 @@ from polymode.randomness import new_key
 from tests.tiny import Rig
 
 LEGAL = jnp.broadcast_to(jnp.array([False, True, False, True]), (4000, 4))
+NOISE = np.random.default_rng(0).gumbel(size=LEGAL.shape)
 
 
 @pytest.mark.parametrize("logits", [[3e38, -3e38, 3e38, -3e38], [0, -3e38, 1e9, 3e38], [0.0] * 4])
 def test_an_illegal_action_is_never_sampled(logits):
     policy = Categorical.from_logits(jnp.broadcast_to(jnp.array(logits), LEGAL.shape), LEGAL)
-    for greedy in False, True:
-        assert set(policy.choose(new_key(0), greedy).tolist()) <= {1, 3}
+    for noise in NOISE, None:
+        assert set(policy.choose(noise).tolist()) <= {1, 3}
     assert np.isfinite(policy.entropy()).all()
     np.testing.assert_allclose(policy.probs.sum(-1), 1, rtol=1e-6)
 
@@ -24,7 +25,7 @@ def test_samples_follow_the_probabilities():
     policy = Categorical.from_logits(
         jnp.log(jnp.array([9.0, 1, 9, 3])) * jnp.ones((4000, 1)), LEGAL
     )
-    assert (policy.choose(new_key(0), False) == 3).mean() == pytest.approx(0.75, abs=0.025)
+    assert (policy.choose(NOISE) == 3).mean() == pytest.approx(0.75, abs=0.025)
 
 
 @pytest.mark.parametrize(("epsilon", "share"), [(1.0, 0.5), (0.2, 0.1), (0.0, 0.0)])

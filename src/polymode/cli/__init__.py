@@ -7,10 +7,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import polymode
-from polymode.cli import analyze, evaluate, listing, resume, train
+from polymode.cli import analyze, evaluate, export, listing, resume, train
 from polymode.errors import RunError, UsageError
 
-COMMANDS = {"train": train, "resume": resume, "eval": evaluate, "analyze": analyze, "list": listing}
+COMMANDS = {
+    "train": train,
+    "resume": resume,
+    "eval": evaluate,
+    "analyze": analyze,
+    "export": export,
+    "list": listing,
+}
 
 
 class _Parser(argparse.ArgumentParser):

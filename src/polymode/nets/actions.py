@@ -6,7 +6,7 @@ Inside a method, a continuous action is in units where its bounds are -1 and 1.
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from polymode.nets.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from polymode.types import Spec, View
@@ -26,6 +26,12 @@ def distribution(spec: Spec, outputs: Array, legal: Array) -> Distribution:
     return MultiCategorical(
         Categorical.from_logits(outputs.reshape(by_part), legal.reshape(by_part))
     )
+
+
+def action_noise(spec: Spec, key: PRNGKeyArray, *rows: int) -> Float[Array, "*rows action"]:
+    """What a distribution needs to choose a sample."""
+    draw = jax.random.normal if spec.action_kind == "continuous" else jax.random.gumbel
+    return draw(key, (*rows, spec.actions))
 
 
 def per_action(spec: Spec, flags: Array) -> Array:

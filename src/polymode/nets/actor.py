@@ -1,11 +1,20 @@
 """What every trained team has in common."""
 
 from abc import abstractmethod
+from typing import NamedTuple
 
 import equinox as eqx
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from polymode.types import View
+
+
+class Noise(NamedTuple):
+    """All the chance in one step of play. None or zeros give the most likely actions."""
+
+    actions: Float[Array, "env seat action"] | None = None
+    # Sorting it gives each seat's place in the order of choosing.
+    order: Float[Array, "env seat"] | None = None
 
 
 class Actor(eqx.Module):
@@ -17,6 +26,14 @@ class Actor(eqx.Module):
         """Numbers that each seat carries from step to step. All zeros is a blank memory."""
 
     @abstractmethod
-    def play(
-        self, view: View, memory: Float[Array, "env seat memory"], key: PRNGKeyArray, greedy: bool
+    def play_given(
+        self, view: View, memory: Float[Array, "env seat memory"], noise: Noise
     ) -> tuple[Shaped[Array, "env seat *part"], Float[Array, "env seat memory"]]: ...
+
+    def draw(self, view: View, key: PRNGKeyArray) -> Noise:
+        return Noise()
+
+    def play(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
+    ) -> tuple[Array, Array]:
+        return self.play_given(view, memory, Noise() if greedy else self.draw(view, key))

@@ -58,9 +58,9 @@ class Categorical(NamedTuple):
     def probs(self) -> Float[Array, "*batch action"]:
         return jnp.where(self.legal, jnp.exp(self.log_probs), 0)
 
-    def choose(self, key: PRNGKeyArray, greedy: bool) -> Int[Array, "*batch"]:
-        noise = 0.0 if greedy else jax.random.gumbel(key, self.log_probs.shape)
-        return best_legal(self.log_probs + noise, self.legal)
+    def choose(self, noise: Array | None) -> Int[Array, "*batch"]:
+        """Gumbel noise gives a sample, and None the most likely action."""
+        return best_legal(self.log_probs + (0.0 if noise is None else noise), self.legal)
 
     def log_prob(self, actions: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
         return value_of(self.log_probs, actions)
@@ -74,8 +74,8 @@ class MultiCategorical(NamedTuple):
 
     parts: Categorical
 
-    def choose(self, key: PRNGKeyArray, greedy: bool) -> Int[Array, "*batch part"]:
-        return self.parts.choose(key, greedy)
+    def choose(self, noise: Array | None) -> Int[Array, "*batch part"]:
+        return self.parts.choose(None if noise is None else noise.reshape(self.parts.legal.shape))
 
     def log_prob(self, actions: Int[Array, "*batch part"]) -> Float[Array, "*batch"]:
         return self.parts.log_prob(actions).sum(-1)
@@ -97,9 +97,9 @@ class Gaussian(NamedTuple):
         # Bounded, so that a ratio cannot overflow; a new network starts near 0.6.
         return cls(mean, 0.5 - 5 * jax.nn.sigmoid(-1.4 - spread), legal)
 
-    def choose(self, key: PRNGKeyArray, greedy: bool) -> Float[Array, "*batch part"]:
-        noise = 0.0 if greedy else jax.random.normal(key, self.mean.shape)
-        return jnp.where(self.legal, self.mean + jnp.exp(self.log_std) * noise, 0)
+    def choose(self, noise: Array | None) -> Float[Array, "*batch part"]:
+        offset = 0.0 if noise is None else jnp.exp(self.log_std) * noise
+        return jnp.where(self.legal, self.mean + offset, 0)
 
     def log_prob(self, actions: Float[Array, "*batch part"]) -> Float[Array, "*batch"]:
         distance = jnp.where(self.legal, actions - self.mean, 0) * jnp.exp(-self.log_std)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.random import Generator
 
-from polymode.nets.actions import bounded, distribution, encode_actions, per_action
-from polymode.nets.actor import Actor
+from polymode.nets.actions import action_noise, bounded, distribution, encode_actions, per_action
+from polymode.nets.actor import Actor, Noise
 from polymode.nets.decoders import Decoder, Head
 from polymode.nets.distributions import Distribution
 from polymode.nets.torso import Design, Torso
@@ -45,9 +45,7 @@ class StochasticActor(Actor):
         return self.torso.task.spec
 
     @abstractmethod
-    def sample(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
-    ) -> tuple[Array, Array, Choice]: ...
+    def decide(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array, Choice]: ...
 
     @abstractmethod
     def distributions(
@@ -55,10 +53,13 @@ class StochasticActor(Actor):
     ) -> Distribution:
         """What each seat chose from at each step of `[time, env]`, in one parallel pass."""
 
-    def play(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
-    ) -> tuple[Array, Array]:
-        return self.sample(view, memory, key, greedy)[:2]
+    def sample(
+        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
+    ) -> tuple[Array, Array, Choice]:
+        return self.decide(view, memory, Noise() if greedy else self.draw(view, key))
+
+    def play_given(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array]:
+        return self.decide(view, memory, noise)[:2]
 
 
 class IndependentActor(StochasticActor):
@@ -74,12 +75,13 @@ class IndependentActor(StochasticActor):
     def logits(self, views: View, memory: Array) -> Float[Array, "time env seat action"]:
         return self.head(self.torso.unroll(views, memory)[0], views.agent)
 
-    def sample(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
-    ) -> tuple[Array, Array, Choice]:
+    def draw(self, view: View, key: PRNGKeyArray) -> Noise:
+        return Noise(action_noise(self.spec, key, *view.agent.shape))
+
+    def decide(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array, Choice]:
         encoding, memory = self.torso.step(view, memory)
         policy = distribution(self.spec, self.head(encoding, view.agent), view.legal)
-        actions = policy.choose(key, greedy)
+        actions = policy.choose(noise.actions)
         return actions, memory, Choice(policy.log_prob(actions), _fixed_places(view))
 
     def distributions(
@@ -97,10 +99,8 @@ class DeterministicActor(Actor):
     def memory_size(self) -> int:
         return self.network.memory_size
 
-    def play(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
-    ) -> tuple[Array, Array]:
-        actions, memory = self.network.play(view, memory, key, greedy=True)
+    def play_given(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array]:
+        actions, memory = self.network.play_given(view, memory, Noise())
         continuous = self.network.spec.action_kind == "continuous"
         return self.squashed(actions, view) if continuous else actions, memory
 
@@ -121,26 +121,30 @@ class AutoRegressiveActor(StochasticActor):
         self.decoder = Decoder(task, design, rng)
         self.random_order = random_order
 
-    def sample(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool = False
-    ) -> tuple[Array, Array, Choice]:
+    def draw(self, view: View, key: PRNGKeyArray) -> Noise:
+        """Row k of the actions' noise serves whoever chooses k-th."""
+        games, seats = view.agent.shape
+        keys = jax.random.split(key, seats + 1)
+        return Noise(
+            jax.vmap(lambda key: action_noise(self.spec, key, games), out_axes=1)(keys[:-1]),
+            jax.random.uniform(keys[-1], (games, seats)) if self.random_order else None,
+        )
+
+    def decide(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array, Choice]:
         encoding, memory = self.torso.step(view, memory)
         spec, seats = self.spec, view.agent.shape[-1]
-        keys = jax.random.split(key, seats + 1)
-        places = _fixed_places(view)
-        if self.random_order and not greedy:
-            places = jax.random.uniform(keys[-1], places.shape).argsort(-1)
+        places = _fixed_places(view) if noise.order is None else noise.order.argsort(-1)
 
         def choose_next(
-            chosen: tuple[Array, Array], turn: tuple[Array, PRNGKeyArray]
+            chosen: tuple[Array, Array], turn: tuple[Array, Array | None]
         ) -> tuple[tuple[Array, Array], None]:
-            (actions, log_probs), (place, key) = chosen, turn
+            (actions, log_probs), (place, chance) = chosen, turn
             is_next = places == place
             games, seat = jnp.arange(len(places)), is_next.argmax(-1)
             own, legal = jax.tree.map(lambda x: x[games, seat][:, None], (encoding, view.legal))
             told = encode_actions(spec, view, actions)[:, None]
             policy = distribution(spec, self.decoder(own, told), legal)
-            action = policy.choose(key, greedy)
+            action = policy.choose(chance)
             log_probs = jnp.where(is_next, policy.log_prob(action), log_probs)
             return (jnp.where(per_action(spec, is_next), action, actions), log_probs), None
 
@@ -148,7 +152,8 @@ class AutoRegressiveActor(StochasticActor):
         blank = 0 if spec.action_kind == "continuous" else -1
         no_actions = jnp.full(places.shape + spec.action_shape, blank, spec.action_dtype)
         undecided = no_actions, jnp.zeros(places.shape)
-        turns = jnp.arange(seats), keys[:-1]
+        by_turn = None if noise.actions is None else noise.actions.swapaxes(0, 1)[:, :, None]
+        turns = jnp.arange(seats), by_turn
         (actions, log_probs), _ = jax.lax.scan(choose_next, undecided, turns)
         return actions, memory, Choice(log_probs, places)
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
 from polymode.nets.actions import encode_actions
-from polymode.nets.actor import Actor
+from polymode.nets.actor import Actor, Noise
 from polymode.nets.decoders import Head
 from polymode.nets.distributions import best_legal
 from polymode.nets.layers import Dense
@@ -134,7 +134,5 @@ class QActor(Actor):
     def memory_size(self) -> int:
         return self.team.memory_size
 
-    def play(
-        self, view: View, memory: Array, key: PRNGKeyArray, greedy: bool
-    ) -> tuple[Array, Array]:
+    def play_given(self, view: View, memory: Array, noise: Noise) -> tuple[Array, Array]:
         return self.team.choose(view, memory)

@@ -17,7 +17,7 @@ from polymode.training import tensors
 from polymode.training.config import RunConfig
 from polymode.training.folder import BEST, CHECKPOINT, POLICY, RESULT, RunFolder
 from polymode.training.seating import Seating
-from polymode.types import Observation, Spec
+from polymode.types import Observation, Spec, View
 
 
 class Policy:
@@ -71,12 +71,15 @@ class Policy:
             )
         return mask
 
+    def _view(self, obs: Array, legal: Array) -> View:
+        games = len(obs)
+        seen = Observation(obs, legal, jnp.zeros((games, 0)))
+        return self._seating.read(seen, jnp.zeros(games, bool))
+
     def _play(
         self, actor: Actor, obs: Array, legal: Array, memory: Array, seed: Array, greedy: bool
     ) -> tuple[Array, Array]:
-        games = len(obs)
-        seen = Observation(obs, legal, jnp.zeros((games, 0)))
-        view = self._seating.read(seen, jnp.zeros(games, bool))
+        view = self._view(obs, legal)
         actions, memory = actor.play(view, memory, new_key(seed), greedy)
         return self._seating.team_actions(view, actions), memory
 

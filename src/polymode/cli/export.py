@@ -1,0 +1,20 @@
+"""Write a trained policy as an ONNX file."""
+
+from argparse import ArgumentParser, Namespace
+
+import polymode
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("--out", metavar="FILE.onnx", required=True, help="the file to write")
+    add("--greedy", action="store_true", help="always the most likely actions, with no noise input")
+    add("--best", action="store_true", help="use the best policy instead of the last")
+
+
+def run(arguments: Namespace) -> None:
+    from polymode.exporting.description import describe_model
+
+    greedy, best = arguments.greedy, arguments.best
+    print(describe_model(polymode.export(arguments.run, arguments.out, greedy=greedy, best=best)))

@@ -1,0 +1,90 @@
+"""Writing a run's policy as an ONNX file."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+import polymode
+from polymode.errors import UsageError
+from polymode.extras import require
+from polymode.nets.actor import Noise
+from polymode.randomness import new_key
+from polymode.training.folder import write_atomically
+from polymode.training.policy import Policy, load
+
+if TYPE_CHECKING:
+    import onnx
+
+# An ONNX file is one protobuf message.
+MAX_BYTES = 2 * 10**9
+
+
+def export(
+    run: str | PathLike[str], out: str | PathLike[str], *, greedy: bool = False, best: bool = False
+) -> Path:
+    """Write the run's policy to `out` as ONNX, and return that path.
+
+    A stochastic policy takes its noise as an input, unless `greedy` is set.
+    """
+    path = Path(out).expanduser()
+    if path.suffix.lower() != ".onnx":
+        raise UsageError(f"A policy is exported as a .onnx file, not as {path}.")
+    require("onnx", "Exporting")
+    content = onnx_model(load(run, best=best), bool(greedy)).SerializeToString()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def onnx_model(policy: Policy, greedy: bool) -> "onnx.ModelProto":
+    from polymode.exporting.translation import translate
+
+    actor, seating = policy._actor, policy._seating
+    if (size := sum(leaf.nbytes for leaf in jax.tree.leaves(actor))) > MAX_BYTES:
+        raise UsageError(f"The policy takes {size / 1e9:.1f} GB, and an ONNX file holds 2 GB.")
+
+    def one_game(**inputs: Array) -> dict[str, Array]:
+        given = {name: value[None] for name, value in inputs.items()}
+        view = policy._view(given["obs"], given["legal"] & policy.spec.all_legal())
+        memory = given.get("memory", seating.blank_memory(1, 0))
+        noise = Noise(given.get("noise"), given.get("order_noise"))
+        actions, memory = actor.play_given(view, memory, noise)
+        results = {"actions": seating.team_actions(view, actions)[0]}
+        return results | ({"next_memory": memory[0]} if actor.memory_size else {})
+
+    inputs = _inputs(policy, greedy)
+    model = translate(one_game, inputs)
+    model.producer_name, model.producer_version = "polymode", polymode.__version__
+    noise = "normal" if policy.spec.action_kind == "continuous" else "gumbel"
+    notes = {"env": policy.env, "method": policy.method, "steps": str(policy.steps)}
+    for key, value in (notes | {"noise": noise if "noise" in inputs else "none"}).items():
+        # A file's name can hold bytes that are not UTF-8, which protobuf refuses.
+        model.metadata_props.add(key=key, value=value.encode(errors="replace").decode())
+    return model
+
+
+def _inputs(policy: Policy, greedy: bool) -> dict[str, jax.ShapeDtypeStruct]:
+    """One game's inputs, in the file's order."""
+    spec, actor = policy.spec, policy._actor
+    obs, legal = (1, spec.agents, spec.obs_size), (1, spec.agents, spec.actions)
+
+    def examples() -> tuple:
+        seen = jnp.zeros(obs), jnp.zeros(legal, bool)
+        size = actor.memory_size
+        memory = policy._seating.blank_memory(1, size) if size else None
+        return *seen, memory, *(Noise() if greedy else actor.draw(policy._view(*seen), new_key(0)))
+
+    names = "obs", "legal", "memory", "noise", "order_noise"
+    return {
+        name: jax.ShapeDtypeStruct(like.shape[1:], np.dtype(like.dtype))
+        for name, like in zip(names, jax.eval_shape(examples), strict=True)
+        if like is not None
+    }

@@ -16,6 +16,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     add("--config", metavar="FILE", help="settings in TOML, YAML or JSON")
     add_set(parser, "single settings; `polymode list ENV METHOD` shows them all")
+    add("--init", metavar="RUN", help="start from this run's weights")
+    add("--track", metavar="NAME", nargs="+", action="extend", help="tensorboard, wandb or both")
     add("--overwrite", action="store_true", help="replace a run that is already in DIR")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -32,6 +34,8 @@ def run(arguments: Namespace) -> None:
         seeds=arguments.seeds,
         out=arguments.out,
         config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
+        init=arguments.init,
+        track=arguments.track,
         overwrite=arguments.overwrite,
         quiet=arguments.quiet,
     )

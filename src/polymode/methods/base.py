@@ -14,6 +14,7 @@ from polymode.types import Sharing, Task, Trajectory, View
 State = TypeVar("State")
 Options = TypeVar("Options", bound=Settings)
 Metrics = dict[str, Float[Array, ""]]
+VALUE_SCALE = "value scale"
 
 
 class Method(ABC, Generic[Options, State]):
@@ -46,6 +47,14 @@ class Method(ABC, Generic[Options, State]):
 
     @abstractmethod
     def actor(self, state: State) -> Actor: ...
+
+    @abstractmethod
+    def parts(self, state: State) -> dict[str, Any]:
+        """What another run can start from, each part whole or not at all. The first one acts."""
+
+    def restarted(self, state: State) -> State:
+        """A new state, made consistent after its parts were replaced."""
+        return state
 
     @abstractmethod
     def act(

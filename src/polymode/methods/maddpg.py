@@ -1,6 +1,6 @@
 """MADDPG: deterministic actors that climb a critic of the joint action."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, td_loss
+from polymode.methods.base import VALUE_SCALE
 from polymode.methods.moments import masked_mean
 from polymode.methods.off_policy import Details, Lesson, OffPolicy, OffPolicyState
 from polymode.methods.settings import MADDPGSettings
@@ -45,6 +46,10 @@ class MADDPG(OffPolicy[MADDPGSettings, Networks]):
 
     def actor(self, state: OffPolicyState) -> DeterministicActor:
         return state.online.model.actor
+
+    def parts(self, state: OffPolicyState) -> dict[str, Any]:
+        actor, critic = state.online.model
+        return {"policy": actor, "critic": critic, VALUE_SCALE: state.units}
 
     def act(
         self, state: OffPolicyState, view: View, memory: Array, key: PRNGKeyArray, progress: Array

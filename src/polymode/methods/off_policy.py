@@ -61,6 +61,9 @@ class OffPolicy(Method[Options, OffPolicyState], Generic[Options, Model]):
         state = OffPolicyState(trainable(model), model, units, None)  # type: ignore[arg-type]
         return state._replace(buffer=self.replay.empty(self._blank_rollout(state, example)))
 
+    def restarted(self, state: OffPolicyState) -> OffPolicyState:
+        return state._replace(target=jax.tree.map(jnp.array, state.online.model))
+
     def update(
         self, state: OffPolicyState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
     ) -> tuple[OffPolicyState, Metrics]:

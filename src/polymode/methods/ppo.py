@@ -1,6 +1,6 @@
 """PPO for a team. The policy gradient methods are this loss with different actors."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +76,10 @@ class PPO(Method[Options, PPOState], Generic[Options]):
 
     def actor(self, state: PPOState) -> StochasticActor:
         return state.actor.model
+
+    def parts(self, state: PPOState) -> dict[str, Any]:
+        critic = "critic" if self.central_critic else "agents' critic"
+        return {"policy": state.actor.model, critic: (state.critic.model, state.value_scale)}
 
     def act(
         self, state: PPOState, view: View, memory: Array, key: PRNGKeyArray, progress: Array

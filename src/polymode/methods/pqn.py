@@ -1,6 +1,6 @@
 """PQN: VDN with layer normalisation and Q(λ) on fresh rollouts; no replay, no target network."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, settle_units
-from polymode.methods.base import Method, Metrics
+from polymode.methods.base import VALUE_SCALE, Method, Metrics
 from polymode.methods.moments import masked_mean
 from polymode.methods.optimising import Trained, descend, over_minibatches, trainable
 from polymode.methods.returns import lambda_returns
@@ -38,6 +38,9 @@ class PQN(Method[PQNSettings, PQNState]):
 
     def actor(self, state: PQNState) -> QActor:
         return QActor(state.team.model, state.units)
+
+    def parts(self, state: PQNState) -> dict[str, Any]:
+        return {"Q networks": state.team.model.own_networks, VALUE_SCALE: state.units}
 
     def act(
         self, state: PQNState, view: View, memory: Array, key: PRNGKeyArray, progress: Array

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.random import Generator
 
 from polymode.methods.action_values import annealed_epsilon, td_loss
-from polymode.methods.base import Metrics
+from polymode.methods.base import VALUE_SCALE, Metrics
 from polymode.methods.moments import masked_mean
 from polymode.methods.off_policy import Details, Lesson, OffPolicy, OffPolicyState
 from polymode.methods.settings import CDSSettings, MixerSettings, QSettings, SADSettings
@@ -58,6 +58,15 @@ class QLearner(OffPolicy[Options, QModel], Generic[Options]):
 
     def actor(self, state: OffPolicyState) -> QActor:
         return QActor(state.online.model.team, state.units)
+
+    def parts(self, state: OffPolicyState) -> dict[str, Any]:
+        team, aids = state.online.model
+        return {
+            "Q networks": team.own_networks,
+            "mixer": team.mixer,
+            "predictors": aids,
+            VALUE_SCALE: state.units,
+        }
 
     def act(
         self, state: OffPolicyState, view: View, memory: Array, key: PRNGKeyArray, progress: Array

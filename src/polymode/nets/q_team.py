@@ -83,6 +83,11 @@ class QTeam(eqx.Module):
         spec = self.torso.task.spec
         return self.torso.memory_size + self.announces * (spec.agents - 1) * spec.actions
 
+    @property
+    def own_networks(self) -> tuple:
+        """Everything but the mixer."""
+        return self.torso, self.head, self.value_head, self.own_heads
+
     def step(self, view: View, memory: Array) -> tuple[Values, Array]:
         """One step's values, and the recurrent part of the next memory."""
         recurrent, said = jnp.split(memory, [self.torso.memory_size], -1)

@@ -29,6 +29,20 @@ _LIBRARIES = "jax", "jaxlib", "equinox", "optax", "numpy", "safetensors"
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where a run's first weights came from, and which parts had none there."""
+
+    run: str
+    steps: int
+    copied: tuple[str, ...]
+    fresh: tuple[str, ...]
+
+    def __str__(self) -> str:
+        fresh = f" New: {', '.join(self.fresh)}." if self.fresh else ""
+        return f"Copied from {self.run} at step {self.steps:,}: {', '.join(self.copied)}.{fresh}"
+
+
+@dataclass(frozen=True)
 class RunConfig:
     environment: Definition
     environment_version: int
@@ -38,6 +52,8 @@ class RunConfig:
     seed: int
     steps: int
     settings: Settings
+    init: Origin | None = None
+    track: tuple[str, ...] = ()
 
     @classmethod
     def resolve(
@@ -67,6 +83,8 @@ class RunConfig:
             "steps": self.steps,
             "settings": msgspec.structs.asdict(self.settings),
             "env_options": self.environment.options,
+            "init": self.init and asdict(self.init),
+            "track": list(self.track),
             "versions": versions | {name: version(name) for name in _LIBRARIES},
             "environment": {
                 "family": self.environment.family,
@@ -94,6 +112,8 @@ class RunConfig:
             whole_number("seed", saved["seed"], 0, MAX_SEED),
             whole_number("steps", saved["steps"], 1, MAX_STEPS),
             make_settings(entry, saved["settings"]),
+            msgspec.convert(saved.get("init"), Origin | None),
+            msgspec.convert(saved.get("track", ()), tuple[str, ...]),
         )
 
     def rules(self, env: Env | None = None, options: Mapping[str, Any] | None = None) -> Rules:
@@ -104,7 +124,7 @@ class RunConfig:
         merged = merge_options(saved, options or {})
         if env is not None:
             definition, rules = open_environment(env, merged)
-            _check_fit(definition.name, rules.spec, self.spec)
+            check_fit(definition.name, rules.spec, self.spec)
             return rules
         try:
             if own.names_code:
@@ -119,11 +139,11 @@ class RunConfig:
                 f"The run used version {self.environment_version} of {name}, "
                 f"and this release has version {rules.version}."
             )
-        _check_fit(name, rules.spec, self.spec)
+        check_fit(name, rules.spec, self.spec)
         return rules
 
 
-def _check_fit(name: str, spec: Spec, trained: Spec) -> None:
+def check_fit(name: str, spec: Spec, trained: Spec) -> None:
     for field in (
         "agents",
         "action_kind",

@@ -19,8 +19,11 @@ CHECKPOINT = "checkpoint.safetensors"
 POLICY = "policy.safetensors"
 BEST = "best.safetensors"
 RESULT = "result.json"
+INIT = "init.safetensors"
+EVENTS = "tensorboard/events.out.tfevents.*.polymode"
+WANDB_ID = "wandb/id"
 # In the order of deleting, so that a half-cleared folder never looks finished.
-FILES = RESULT, METRICS, BEST, POLICY, CHECKPOINT, CONFIG
+FILES = RESULT, METRICS, BEST, POLICY, CHECKPOINT, CONFIG, INIT
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -79,12 +82,16 @@ class RunFolder:
             "To start afresh, choose another --out or pass --overwrite."
         )
 
-    def create(self, config: RunConfig, overwrite: bool) -> None:
-        """Call with the lock held."""
+    def create(self, config: RunConfig, overwrite: bool, init: bytes | None = None) -> None:
+        """Call with the lock held. `init` is the weights to start from."""
         if not overwrite:
             self.check_unused()
         for name in FILES:
             (self.path / name).unlink(missing_ok=True)
+        for tracked in *self.path.glob(EVENTS), *self.path.glob(WANDB_ID):
+            tracked.unlink()
+        if init is not None:
+            self.write(INIT, init)
         saved = config.as_dict()
         # The definition stays on one line: a payoff table can have a million cells.
         definition = json.dumps(saved.pop("environment"))

@@ -12,11 +12,13 @@ from polymode.envs.hosted.process import WorkerError
 from polymode.errors import RunError, UsageError
 from polymode.training import tensors
 from polymode.training.config import RunConfig
-from polymode.training.folder import BEST, CHECKPOINT, METRICS, POLICY, RESULT, RunFolder
+from polymode.training.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
 from polymode.training.program import TROUBLE, Program
 from polymode.training.progress import ProgressDisplay
 from polymode.training.scores import merit, summarise
 from polymode.training.signals import Interrupted, deferred_signals
+from polymode.training.tracking import Tracking
+from polymode.training.warm_start import with_weights
 
 # Short enough for Ctrl-C to feel prompt, long enough for Python's share to vanish.
 CHUNK_SECONDS = 0.5
@@ -49,9 +51,13 @@ class Trainer:
             raise UsageError(f"The run folder is damaged: {folder.path / CHECKPOINT} is missing.")
         else:
             self.state, self.history = program.init(config.seed), History()
+            if config.init is not None:
+                learner = with_weights(program.method, self.state.learner, folder.path / INIT)
+                self.state = self.state._replace(learner=learner)
             self.best = self._actor_copy()
         self._seconds_per_update: float | None = None
         self._compiled = False
+        self._tracking = Tracking(folder, config)
 
     @property
     def steps(self) -> int:
@@ -66,8 +72,13 @@ class Trainer:
         title = (
             f"{config.environment.name} {config.method} seed {config.seed} -> {self.folder.path}"
         )
-        with deferred_signals() as signals, ProgressDisplay(title, config.steps, quiet) as display:
+        with (
+            self._tracking,
+            deferred_signals() as signals,
+            ProgressDisplay(title, config.steps, quiet) as display,
+        ):
             self._save()
+            self._tracking.send(self.history.rows)
             try:
                 with self.program.running():
                     self._train(display, signals)
@@ -133,6 +144,7 @@ class Trainer:
         history.rows.append(row)
         self.state = self.program.start_window(self.state)
         self.folder.write_metrics(history.rows)
+        self._tracking.send(history.rows)
 
     def _window(self) -> dict[str, Any]:
         """Metrics over the updates since the last row, and over nothing older."""

@@ -1,7 +1,8 @@
 """Starting and resuming runs."""
 
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
@@ -29,6 +30,8 @@ from polymode.training.options import plain_keys, read_options, split_options
 from polymode.training.policy import Policy, load
 from polymode.training.program import CompiledProgram, Program
 from polymode.training.signals import Interrupted
+from polymode.training.tracking import checked_trackers
+from polymode.training.warm_start import warm_start
 
 Location = str | PathLike[str]
 MAX_SEEDS = 500
@@ -77,6 +80,8 @@ def train(
     seeds: int | None = None,
     out: Location | None = None,
     config: Location | Mapping[str, Any] | None = None,
+    init: Location | None = None,
+    track: str | Iterable[str] | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     **settings: Any,
@@ -84,16 +89,19 @@ def train(
     """Train `method` on `env` and return the run; with `seeds`, a list of runs, one a seed.
 
     Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
+    `init` is a run whose weights to start from. `track` names "tensorboard", "wandb" or both.
     """
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     env_options, options = split_options(
         plain_keys(read_options(config)) | plain_keys(settings) | given
     )
     find_method(method)
+    trackers = checked_trackers(track)
     definition, rules = open_environment(env, env_options)
     if definition.family in (CODE, CUSTOM, "jaxmarl") and not isinstance(rules, Hosted):
         check_compiled(rules)
-    first = RunConfig.resolve(definition, rules, method, options)
+    first = replace(RunConfig.resolve(definition, rules, method, options), track=trackers)
+    first, weights = (first, None) if init is None else warm_start(init, first, env_options)
     if seeds is not None:
         seeds = whole_number("seeds", seeds, 1, min(MAX_SEEDS, MAX_SEED + 1 - first.seed))
     program = new_program(rules, first)
@@ -108,6 +116,12 @@ def train(
             raise UsageError(f"{root.path} already holds a run. Choose another --out.")
         numbers = range(first.seed, first.seed + seeds)
         planned = [(RunFolder(root.path / f"seed-{n}"), replace(first, seed=n)) for n in numbers]
+    if init is not None and any(
+        f.path.resolve() == RunFolder(init).path.resolve() for f, _ in planned
+    ):
+        raise UsageError(
+            f"The new run would replace {Path(init)}, its --init. Choose another --out."
+        )
     if not overwrite:
         for folder, _ in planned:
             folder.check_unused()
@@ -117,7 +131,9 @@ def train(
             locks.enter_context(folder.locked())
         # Every seed is written down first, so that `resume` knows the whole plan.
         for folder, run_config in planned:
-            folder.create(run_config, overwrite)
+            folder.create(run_config, overwrite, weights)
+        if first.init is not None and not quiet:
+            print(first.init, file=sys.stderr)
         for folder, run_config in planned:
             _finish(folder, run_config, program, root, quiet)
     return Run(root.path) if seeds is None else [Run(folder.path) for folder, _ in planned]

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def _is_key(leaf: Any) -> bool:
     return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _by_path(tree: Any) -> dict[str, Any]:
+def by_path(tree: Any) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
@@ -34,19 +35,19 @@ def _checksum(arrays: dict[str, np.ndarray], notes: Any) -> int:
 def encode(tree: Any, notes: dict[str, Any]) -> bytes:
     arrays = {
         name: np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
-        for name, leaf in _by_path(tree).items()
+        for name, leaf in by_path(tree).items()
     }
     # One entry, because the library writes several in no fixed order.
     header = json.dumps({"notes": notes, "crc32": _checksum(arrays, notes)})
     return save(arrays, {"polymode": header})
 
 
-def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
-    """The tree in `path`, which must have the shapes and types of `like`, and its notes."""
+def _damaged(path: Path, cause: object) -> UsageError:
+    return UsageError(f"{path} is damaged: {cause}.")
 
-    def damaged(cause: object) -> UsageError:
-        return UsageError(f"{path} is damaged: {cause}.")
 
+def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Every tensor in `path` by its name, and the notes."""
     try:
         with safe_open(path, "np") as file:
             header = json.loads((file.metadata() or {})["polymode"])
@@ -55,12 +56,17 @@ def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
     except FileNotFoundError:
         raise UsageError(f"The run folder is damaged: {path} is missing.") from None
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-        raise damaged(f"it is not a polymode weights file ({error})") from None
+        raise _damaged(path, f"it is not a polymode weights file ({error})") from None
     if _checksum(arrays, notes) != checksum:
-        raise damaged("its contents do not match their checksum")
+        raise _damaged(path, "its contents do not match their checksum")
+    return arrays, notes
 
+
+def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
+    """The tree in `path`, which must have the shapes and types of `like`, and its notes."""
+    (arrays, notes), damaged = read_arrays(path), partial(_damaged, path)
     leaves = []
-    for name, wanted in _by_path(like).items():
+    for name, wanted in by_path(like).items():
         if name not in arrays:
             raise damaged(f"it lacks {name}, which the run's config calls for")
         leaf = jnp.array(arrays.pop(name))

@@ -1,0 +1,140 @@
+"""Starting a run from another run's weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from polymode.errors import UsageError
+from polymode.methods.base import VALUE_SCALE, Method
+from polymode.methods.registry import find_method
+from polymode.spec import Scales
+from polymode.training import tensors
+from polymode.training.config import Origin, RunConfig, check_fit
+from polymode.training.folder import CHECKPOINT, CONFIG, RunFolder
+from polymode.training.policy import load
+from polymode.types import Observation
+
+# The settings that decide the shapes of a policy's weights.
+_SHAPING = "network", "width", "depth", "encoder", "sharing", "features", "dueling"
+
+
+class WarmStart(NamedTuple):
+    config: RunConfig
+    # The copied tensors, by their paths in the new run's learner.
+    weights: bytes
+
+
+class _Learner:
+    """The layout of a run's learner. It needs no environment, so no user's code runs."""
+
+    def __init__(self, config: RunConfig) -> None:
+        spec, seating = config.spec, config.seating()
+        self.method = method = find_method(config.method).build(seating.task, config.settings)
+
+        def blank() -> Any:
+            seen = Observation(
+                jnp.zeros((1, spec.agents, spec.obs_size)),
+                jnp.zeros((1, spec.agents, spec.actions), bool),
+                jnp.zeros((1, spec.state_size)),
+            )
+            example = seating.read(seen, jnp.ones(1, bool))
+            return method.init(method.new_model(np.random.default_rng(0)), example)
+
+        learner = jax.eval_shape(blank)
+        self.shapes = {path: leaf.shape for path, leaf in tensors.by_path(learner).items()}
+        self.paths = jax.tree.unflatten(jax.tree.structure(learner), list(self.shapes))
+        # For each part: from a tensor's path inside the part to its path in the learner.
+        parts = {name: tensors.by_path(part) for name, part in method.parts(self.paths).items()}
+        self.parts = {name: paths for name, paths in parts.items() if paths}
+
+    def layout(self, part: str) -> dict[str, tuple[int, ...]]:
+        return {inner: self.shapes[path] for inner, path in self.parts.get(part, {}).items()}
+
+
+def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, Any]) -> WarmStart:
+    """What a new run takes from `run`. `asked` holds the environment options that the user set."""
+    policy, folder = load(run), RunFolder(run)
+    source = policy._config
+    check_fit(config.environment.name, config.spec, source.spec)
+    old, new = _Learner(source), _Learner(config)
+    main = next(iter(new.parts))
+    if old.layout(main) != new.layout(main):
+        raise _misfit(folder.path, source, config)
+    scales = _input_scales(source, config, asked)
+
+    actor_paths = jax.tree.leaves(old.method.actor(old.paths))
+    arrays = dict(zip(actor_paths, jax.tree.leaves(policy._actor), strict=True))
+    if folder.has(CHECKPOINT):
+        saved = tensors.read_arrays(folder.path / CHECKPOINT)[0]
+        arrays |= {name.removeprefix("state.learner."): array for name, array in saved.items()}
+
+    def fits(part: str) -> bool:
+        if part == VALUE_SCALE and _value_scale(config) not in (0, _value_scale(source)):
+            return False
+        return old.layout(part) == new.layout(part) and all(
+            path in arrays and arrays[path].shape == old.shapes[path]
+            for path in old.parts[part].values()
+        )
+
+    copied = [part for part in new.parts if fits(part)]
+    if main not in copied:
+        raise UsageError(f"{folder.path / CHECKPOINT} is damaged: it does not fit {CONFIG}.")
+    weights = {
+        path: arrays[old.parts[part][inner]]
+        for part in copied
+        for inner, path in new.parts[part].items()
+    }
+    fresh = tuple(part for part in new.parts if part not in copied)
+    copied += ["input scales"] * (scales is not None)
+    origin = Origin(str(folder.path), policy.steps, tuple(copied), fresh)
+    return WarmStart(replace(config, scales=scales, init=origin), tensors.encode(weights, {}))
+
+
+def with_weights(method: Method, learner: Any, path: Path) -> Any:
+    """A new learner, with the tensors that `warm_start` chose."""
+    arrays, leaves = tensors.read_arrays(path)[0], tensors.by_path(learner)
+    for name, array in arrays.items():
+        if name not in leaves or leaves[name].shape != array.shape:
+            raise UsageError(f"{path} is damaged: {name} does not fit the run's config.")
+        leaves[name] = jnp.array(array)
+    return method.restarted(jax.tree.unflatten(jax.tree.structure(learner), leaves.values()))
+
+
+def _value_scale(config: RunConfig) -> float:
+    return getattr(config.settings, "value_scale", 0)
+
+
+def _input_scales(source: RunConfig, config: RunConfig, asked: Mapping[str, Any]) -> Scales | None:
+    """The source's, because the weights were trained on inputs in those units."""
+    scales = source.scales
+    if "scale_inputs" in asked and (scales is None) != (config.scales is None):
+        raise UsageError(
+            f"The weights for --init were trained on {'scaled' if scales else 'unscaled'} inputs, "
+            "so scale_inputs cannot change. Leave it out."
+        )
+    size = config.spec.state_size
+    if scales is None or size == source.spec.state_size:
+        return scales
+    own = config.scales or Scales((), (), (0.0,) * size, (1.0,) * size)
+    return replace(scales, state_centre=own.state_centre, state_size=own.state_size)
+
+
+def _misfit(path: Path, source: RunConfig, config: RunConfig) -> UsageError:
+    differing = [
+        f"{name}={str(theirs).lower()}"
+        for name in _SHAPING
+        if (theirs := getattr(source.settings, name, None)) is not None
+        and getattr(config.settings, name, theirs) != theirs
+    ]
+    advice = [f"the method {source.method}"] * (source.method != config.method)
+    advice += [f"--set {' '.join(differing)}"] * bool(differing)
+    return UsageError(
+        f"Cannot start from {path}: its {source.method} policy has other layers or sizes than "
+        f"this {config.method} one. Use {' with '.join(advice) or source.environment.name}."
+    )

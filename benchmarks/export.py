@@ -8,7 +8,7 @@ Without runs, it checks every kind of policy, each with large random weights.
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ from polymode.training.config import RunConfig
 from polymode.training.folder import POLICY, RunFolder
 from polymode.training.options import split_options
 
-GAMES, STEPS = 50, 200
+OBSERVATIONS, GAMES = 10_000, 50
 # Two continuous actions that are this close count as the same.
 CLOSE = 1e-4
 
@@ -69,7 +69,9 @@ KINDS: list[tuple[str, str, dict[str, Any]]] = [
 class Agreement(NamedTuple):
     # Steps of a game on which any agent's action differs.
     differing: int
-    # In continuous actions; for the others, see `widest_tie`.
+    # The most that a differing greedy action fell short of the best, in logits or values.
+    widest_tie: float
+    # The largest difference in a continuous action.
     action_error: float
     memory_error: float
     # Joint actions among the answers, to show that the check has something to get wrong.
@@ -94,19 +96,17 @@ def random_run(path: Path, env: Any, method: str, **options: Any) -> Path:
     return path
 
 
-def record(policy: polymode.Policy, env: Any = None) -> dict[str, np.ndarray]:
+def record(policy: polymode.Policy, env: Any = None, count: int = GAMES) -> dict[str, np.ndarray]:
     """`[step, game]` of the policy's own play; a tenth of the actions are random."""
     rules, rng, rows = policy._config.rules(env), np.random.default_rng(0), []
     hosted = isinstance(rules, Hosted)
-    with (
-        closing(HostedBatch(rules, GAMES)) if hosted else nullcontext(Batch(rules, GAMES)) as games
-    ):
-        (state, seen), first, memory = games.reset(0), np.ones(GAMES, bool), None
-        for step in range(STEPS):
+    with HostedBatch(rules, count) if hosted else nullcontext(Batch(rules, count)) as games:
+        (state, seen), first, memory = games.reset(0), np.ones(count, bool), None
+        for step in range(OBSERVATIONS // count):
             obs, legal = np.asarray(seen.obs, np.float32), np.asarray(seen.legal)
             rows.append({"obs": obs, "legal": legal, "first": first})
             actions, memory = policy.act(obs, legal, _blanked(memory, first), seed=step)
-            explores = rng.random(GAMES) < 0.1
+            explores = rng.random(count) < 0.1
             actions[explores] = random_actions(policy.spec, legal, rng)[explores]
             state, seen, outcome = games.step(state, actions)
             first = np.asarray(outcome.terminated) | np.asarray(outcome.truncated)
@@ -124,7 +124,8 @@ def noise_of(policy: polymode.Policy, steps: dict[str, np.ndarray]) -> dict[str,
     def draw(obs: Any, legal: Any, seed: Any) -> Any:
         return policy._actor.draw(policy._view(obs, legal), new_key(seed))
 
-    drawn = [draw(steps["obs"][0], steps["legal"][0], np.uint32(seed)) for seed in range(STEPS)]
+    seeds = range(len(steps["obs"]))
+    drawn = [draw(steps["obs"][0], steps["legal"][0], np.uint32(seed)) for seed in seeds]
     named = zip(("noise", "order_noise"), zip(*drawn, strict=True), strict=True)
     return {name: np.stack(values) for name, values in named if values[0] is not None}
 
@@ -140,8 +141,8 @@ def answers_of(model: Path, steps: dict[str, np.ndarray]) -> dict[str, np.ndarra
 
 def agreement(
     policy: polymode.Policy, model: Path, steps: dict[str, np.ndarray], greedy: bool
-) -> tuple[Agreement, float]:
-    """Each side carries its own memory. The second result is the widest tie that was broken."""
+) -> Agreement:
+    """Each side carries its own memory."""
     answers = answers_of(model, steps if greedy else steps | noise_of(policy, steps))
     actions, memories, memory, widest = [], [], None, 0.0
     for step, (obs, legal, first) in enumerate(zip(*steps.values(), strict=True)):
@@ -152,21 +153,21 @@ def agreement(
         theirs = answers["actions"][step]
         if greedy and policy.spec.action_kind == "discrete" and (chosen != theirs).any():
             widest = max(widest, _regret(policy, obs, legal, before, theirs))
-    errors = np.abs(answers["actions"] - actions).reshape(STEPS * GAMES, -1).max(-1)
-    found = Agreement(
+    errors = np.abs(answers["actions"] - actions).reshape(OBSERVATIONS, -1).max(-1)
+    return Agreement(
         int((~(errors <= CLOSE)).sum()),
+        widest,
         float(errors.max()) if policy.spec.action_kind == "continuous" else 0.0,
         0.0 if memory is None else float(np.abs(answers["next_memory"] - memories).max()),
-        len(np.unique(answers["actions"].reshape(STEPS * GAMES, -1), axis=0)),
+        len(np.unique(answers["actions"].reshape(OBSERVATIONS, -1), axis=0)),
     )
-    return found, widest
 
 
 def _regret(policy: polymode.Policy, obs: Any, legal: Any, memory: Any, theirs: Any) -> float:
     """By the JAX network's own logits or values, how far those actions fall short of the best."""
     actor, view = policy._actor, policy._view(obs, legal)
     actions = np.take_along_axis(theirs, np.asarray(view.agent), 1)
-    memory = policy._seating.blank_memory(GAMES, actor.memory_size) if memory is None else memory
+    memory = policy._seating.blank_memory(len(obs), actor.memory_size) if memory is None else memory
     if isinstance(actor, QActor):
         scores = actor.team.step(view, memory)[0].q
     else:
@@ -183,9 +184,9 @@ def _regret(policy: polymode.Policy, obs: Any, legal: Any, memory: Any, theirs: 
 def report(run: Path, label: str, scratch: Path) -> None:
     policy, model = polymode.load(run), polymode.export(run, scratch / "policy.onnx")
     steps = record(policy)
-    greedy, tie = agreement(policy, model, steps, greedy=True)
-    sampled = agreement(policy, model, steps, False)[0] if noise_of(policy, steps) else None
-    figures = tie, greedy.action_error, greedy.memory_error
+    greedy = agreement(policy, model, steps, greedy=True)
+    sampled = agreement(policy, model, steps, False) if noise_of(policy, steps) else None
+    figures = greedy.widest_tie, greedy.action_error, greedy.memory_error
     differing = greedy.differing, "-" if sampled is None else sampled.differing
     sizes = (f"{figure:.0e}" if figure else "-" for figure in figures)
     row(f"`{policy.env}`", f"`{policy.method}` {label}", *differing, *sizes, greedy.variety)
@@ -195,7 +196,7 @@ def main(runs: list[str]) -> None:
     header(
         "Environment",
         "Policy",
-        f"Greedy steps that differ, of {GAMES * STEPS:,}",
+        f"Greedy steps that differ, of {OBSERVATIONS:,}",
         "Sampled",
         "Widest tie",
         "Action error",

@@ -14,7 +14,9 @@ def main(model: str, recorded: str, answers: str) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    session, steps = onnxruntime.InferenceSession(model), dict(np.load(recorded))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session, steps = onnxruntime.InferenceSession(model, options), dict(np.load(recorded))
     shapes = {given.name: given.shape[1:] for given in session.get_inputs()}
     games = steps["obs"].shape[1]
     feed = {name: np.zeros((games, *shape), np.float32) for name, shape in shapes.items()}

@@ -18,3 +18,21 @@ os.environ |= {
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def reused_programs():
+    """Runs with the same task and settings share a program, which saves tracing it again."""
+    from polymode.training import runs
+
+    programs, new_program = {}, runs.new_program
+
+    def reused(rules, config):
+        key = config.environment.name, config.method, config.settings
+        if key not in programs:
+            programs[key] = new_program(rules, config)
+        return programs[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runs, "new_program", reused)
+        yield

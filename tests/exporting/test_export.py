@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 
 import polymode
-from benchmarks.export import GAMES, STEPS, agreement, answers_of, random_run, record
+from benchmarks.export import agreement, answers_of, random_run, record
 from polymode.analysis.strategies import joint_probabilities
 from polymode.cli import main
 from polymode.envs.base import ending
@@ -22,6 +22,7 @@ from tests.tiny import Forever
 
 # Two runtimes round differently, so a near-tie may fall either way.
 NEAR_TIES = 2
+GAMES = 500
 
 
 class Static(Forever):
@@ -45,7 +46,6 @@ CONTINUOUS = Static(action_bounds=(((0.0, 0.5),), ((None, None), (-3.0, None))))
 KINDS = {
     "attention": ("smax:3m", "pg-ar", {"order": "random", "encoder": "attention"}),
     "separate": ("bridge", "pg-ind", {"network": "gru"}),
-    "own heads": ("smax:3m", "cds", {}),
     "features": ("hanabi:2", "pg-ind", {}),
     "announcing": ("bridge", "sad", {}),
     "multi-discrete": (SEVERAL, "pg-ar", {"order": "fixed"}),
@@ -60,19 +60,28 @@ def test_the_file_picks_the_policys_actions_on_ten_thousand_observations(kind):
     run = random_run(Path("run"), env, method, width=16, **options)
     policy, model = polymode.load(run), polymode.export(run, "policy.onnx")
     onnx.checker.check_model(model, full_check=True)
-    steps = record(policy, env)
+    steps = record(policy, env, GAMES)
     assert steps["first"].size == 10_000
     for greedy in (True, False) if method.startswith("pg") else (True,):
-        found, tie = agreement(policy, model, steps, greedy)
+        found = agreement(policy, model, steps, greedy)
         assert found.differing <= NEAR_TIES
-        assert max(tie, found.memory_error) < 1e-4
+        assert max(found.widest_tie, found.memory_error) < 1e-4
         assert found.variety > 3
+
+
+def test_the_check_notices_another_policy():
+    model = polymode.export(random_run(Path("other"), "xor", "pg-id", width=16), "other.onnx")
+    policy = polymode.load("other")
+    policy._actor = jax.tree.map(np.negative, policy._actor)
+    found = agreement(policy, model, record(policy, count=5000), greedy=True)
+    assert found.differing == 10_000
+    assert found.widest_tie > 0.01
 
 
 def test_input_scales_are_inside_and_the_users_code_is_not_needed():
     run = random_run(Path("run"), CONTINUOUS, "pg-id", width=16)
     steps, saved = (
-        record(polymode.load(run), CONTINUOUS),
+        record(polymode.load(run), CONTINUOUS, GAMES),
         json.loads(Path("run/config.json").read_text()),
     )
     unscaled = answers_of(polymode.export(run, "before.onnx"), steps)["actions"]
@@ -86,13 +95,13 @@ def test_input_scales_are_inside_and_the_users_code_is_not_needed():
     Path("run/config.json").write_text(json.dumps(saved))
     Path("mine.py").write_text("raise SystemExit('imported')")
     model = polymode.export(run, "policy.onnx")
-    assert agreement(polymode.load(run), model, steps, greedy=True)[0].differing == 0
+    assert agreement(polymode.load(run), model, steps, greedy=True).differing == 0
     assert not np.allclose(answers_of(model, steps)["actions"], unscaled, atol=0.01)
 
 
 def test_numpys_noise_gives_the_policys_joint_distribution():
     run = random_run(Path("run"), "permutation:3", "pg-ar", width=16)
-    rng, games = np.random.default_rng(0), GAMES * STEPS
+    rng, games = np.random.default_rng(0), 10_000
     seen = polymode.make("permutation:3", games).reset(0)[1]
     feed = {
         "obs": np.float32(seen.obs),

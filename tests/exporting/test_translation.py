@@ -41,7 +41,7 @@ def test_moving_and_combining_values_agrees_with_jax(seed):
         return (
             x.transpose(order)[::2, 1:],
             x[-1] - x.sum(),
-            x[index, :, index[::-1]],
+            x[index, :, 1 - index],
             jnp.asarray(table)[:, index],
             jnp.take_along_axis(x, (x > 0).astype(int), axis),
             x.argsort(axis),

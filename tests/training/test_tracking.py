@@ -14,6 +14,7 @@ from polymode.cli import main
 from polymode.training import loop, trackers
 from polymode.training.tracking import scalars_of
 
+pytestmark = pytest.mark.usefixtures("reused_programs")
 TRAIN = ["train", "xor", "pg-id", "--steps", "4096", "--out", "run", "--quiet", "--set", "evals=2"]
 
 

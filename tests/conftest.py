@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,11 @@ os.environ |= {
     "WANDB_ERROR_REPORTING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# Unoptimised code compiles in a third of the time, and most tests run it only briefly.
+_FLAGS = "--xla_backend_optimization_level=0"
+if version("jaxlib").startswith("0.10."):
+    _FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 
 @pytest.fixture(autouse=True)

@@ -38,7 +38,8 @@ def _call(graph: Graph, traced: ClosedJaxpr, arguments: Sequence[Value]) -> list
     known |= zip(jaxpr.constvars, map(np.asarray, traced.consts), strict=True)
 
     def read(atom: Any) -> Value:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        like = atom.aval
+        return np.asarray(atom.val, like.dtype) if isinstance(atom, Literal) else known[atom]
 
     for equation in jaxpr.eqns:
         results = _apply(graph, equation, [read(atom) for atom in equation.invars])

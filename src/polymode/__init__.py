@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
     from polymode.experiments.comparing import compare
+    from polymode.exporting.export import export
     from polymode.report.animation import render
     from polymode.report.page import write_report
     from polymode.spec import Entities, Spec
@@ -43,6 +44,7 @@ __all__ = [
     "analyze",
     "compare",
     "evaluate",
+    "export",
     "find_modes",
     "learned_values",
     "load",
@@ -71,6 +73,7 @@ _HOMES = {
     "analyze": "analysis.games",
     "compare": "experiments.comparing",
     "evaluate": "training.evaluation",
+    "export": "exporting.export",
     "find_modes": "analysis.modes",
     "learned_values": "analysis.learned",
     "load": "training.policy",

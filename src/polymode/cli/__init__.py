@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import polymode
-from polymode.cli import analyze, compare, evaluate, listing, modes, render, report, resume, train
+from polymode.cli import (
+    analyze,
+    compare,
+    evaluate,
+    export,
+    listing,
+    modes,
+    render,
+    report,
+    resume,
+    train,
+)
 from polymode.errors import RunError, UsageError
 
 COMMANDS = {
@@ -19,6 +30,7 @@ COMMANDS = {
     "report": report,
     "modes": modes,
     "render": render,
+    "export": export,
     "list": listing,
 }
 

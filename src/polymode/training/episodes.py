@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polymode.envs.base import Behaviour, Environment
 from polymode.envs.batching import Batch, BatchState
-from polymode.nets.actor import Actor
+from polymode.nets.actor import Lineup
 from polymode.randomness import new_key
 from polymode.training.seating import Seating
 
@@ -59,7 +59,7 @@ class Player:
         self._play_batch = jax.jit(self._play, static_argnums=(2, 3))
 
     def play(
-        self, actor: Actor, episodes: int, seed: int, greedy: bool, record: bool = False
+        self, actor: Lineup, episodes: int, seed: int, greedy: bool, record: bool = False
     ) -> Episodes:
         rounds = -(-episodes // GAMES_AT_ONCE)
         games = -(-episodes // rounds)
@@ -82,7 +82,7 @@ class Player:
         return Episodes(returns, lengths, wins, behaviour, actions, paid, labels, films[:episodes])
 
     def _play(
-        self, actor: Actor, seed_and_round: Array, games: int, greedy: bool
+        self, actor: Lineup, seed_and_round: Array, games: int, greedy: bool
     ) -> tuple[_Playing, tuple[Behaviour, dict[str, Array]]]:
         batch, spec = Batch(self.rules, games), self.rules.spec
         key = jax.random.fold_in(new_key(seed_and_round[0]), seed_and_round[1])

@@ -15,7 +15,7 @@ from polymode.envs.hosted.environment import Hosted
 from polymode.envs.hosted.pool import SEEDS, Pool, Script
 from polymode.envs.hosted_batch import seen_on
 from polymode.errors import RunError
-from polymode.nets.actor import Actor
+from polymode.nets.actor import Lineup
 from polymode.randomness import new_key
 from polymode.training.episodes import Episodes
 from polymode.training.seating import Seating
@@ -44,13 +44,19 @@ class HostedPlayer:
         self._act = jax.jit(self._choose, static_argnums=5)
 
     def play(
-        self, actor: Actor, episodes: int, seed: int, greedy: bool, record: bool = False
+        self, actor: Lineup, episodes: int, seed: int, greedy: bool, record: bool = False
     ) -> Episodes:
         with self.rules.pool(self.games) as pool:
             return self.play_in(pool, actor, episodes, seed, greedy, record)
 
     def play_in(
-        self, pool: Pool, actor: Actor, episodes: int, seed: int, greedy: bool, record: bool = False
+        self,
+        pool: Pool,
+        actor: Lineup,
+        episodes: int,
+        seed: int,
+        greedy: bool,
+        record: bool = False,
     ) -> Episodes:
         workers = len(pool.boards)
         # Shared out beforehand, so that the result does not depend on which worker is faster.
@@ -63,7 +69,13 @@ class HostedPlayer:
         return self._gathered(played, record)
 
     def _choose(
-        self, actor: Actor, seen: Observation, first: Array, memory: Array, ids: Array, greedy: bool
+        self,
+        actor: Lineup,
+        seen: Observation,
+        first: Array,
+        memory: Array,
+        ids: Array,
+        greedy: bool,
     ) -> tuple[Array, Array, Array]:
         view = self.seating.read(seen, first)
         key = jax.random.fold_in(jax.random.fold_in(new_key(ids[0]), ids[1]), ids[2])
@@ -71,7 +83,7 @@ class HostedPlayer:
         return self.seating.team_actions(view, chosen), self.seating.logged(view, chosen), memory
 
     def _script(
-        self, pool: Pool, numbers: range, actor: Actor, seed: int, greedy: bool, record: bool
+        self, pool: Pool, numbers: range, actor: Lineup, seed: int, greedy: bool, record: bool
     ) -> Script[dict[int, _Episode]]:
         worker, waiting, played = numbers.start, deque(numbers), {}
         board = pool.boards[worker]

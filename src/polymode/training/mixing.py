@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
-from polymode.nets.actions import distribution, no_actions, output_size, per_action
-from polymode.nets.actor import Actor
+from polymode.nets.actions import action_noise, distribution, no_actions, output_size, per_action
+from polymode.nets.actor import Actor, Lineup
 from polymode.nets.policies import AutoRegressiveActor
 from polymode.nets.q_team import QActor
 from polymode.training.seating import Seating
@@ -28,7 +28,7 @@ def draw_splits(key: PRNGKeyArray, games: int, agents: int) -> Bool[Array, "env 
     return jnp.concatenate([first, (number >> jnp.arange(bits)) % 2 == 1, coins], -1)
 
 
-class MixedActor(Actor):
+class MixedActor(Lineup):
     """Splits the agents between two actors, anew for each episode.
 
     It takes views without features or scales, and each actor reads them in its own way. Memory is
@@ -80,8 +80,9 @@ class MixedActor(Actor):
         parts = [
             jnp.broadcast_to(x, (games, seats, x.shape[-1])) for x in (*memories, split[:, None])
         ]
+        chance = action_noise(spec, random_key, games, seats)
         anything = distribution(spec, jnp.zeros((games, seats, output_size(spec))), view.legal)
-        actions = jnp.where(self.at_random, anything.choose(random_key, False), actions)
+        actions = jnp.where(self.at_random, anything.choose(chance), actions)
         return actions, jnp.concatenate(parts, -1)
 
     @property
@@ -103,8 +104,9 @@ class MixedActor(Actor):
 
         def choose_next(actions: Array, turn: tuple[Array, PRNGKeyArray]) -> tuple[Array, None]:
             seat, key = turn
+            chance = None if greedy else action_noise(spec, key, len(seat), 1)
             one, other = (
-                actor.hearing(view, plan, seat, actions).choose(key, greedy)
+                actor.hearing(view, plan, seat, actions).choose(chance)
                 if isinstance(actor, AutoRegressiveActor)
                 else plan
                 for actor, view, plan in zip(self.actors, views, plans, strict=True)

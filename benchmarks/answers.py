@@ -34,7 +34,7 @@ def compare() -> None:
     header("Command", "Runs", "Time, report included")
     words = "compare", "permutation:4", *METHODS, "--seeds", "10"
     cost = measure(*words, "--out", OUT / "compare", "--overwrite", "--quiet")
-    row(f"`{' '.join(words)}`", 10 * len(METHODS), f"{cost.seconds:.0f} s")
+    row(f"`{' '.join(words)}`", 10 * len(METHODS), cost.times)
 
 
 def coverage(trials: int) -> None:
@@ -64,7 +64,7 @@ def report() -> None:
     header("`report` on Bridge", "Time", "Peak memory")
     for name, folder in ("10 runs of 1 method", runs / "pg-id"), ("100 runs of 10 methods", runs):
         cost = measure("report", folder, "--out", OUT / "report.html")
-        row(name, f"{cost.seconds:.1f} s", f"{cost.peak_gb:.2f} GB")
+        row(name, cost.times, f"{cost.peak_gb:.2f} GB")
 
 
 def help_time() -> None:

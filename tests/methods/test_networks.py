@@ -46,7 +46,9 @@ def test_the_mover_alone_gets_its_own_weights():
     layer = Dense(4, 3, np.random.default_rng(0), copies=3)
     x, mover = np.random.default_rng(0).normal(size=(6, 1, 4)), np.arange(6) % 3
     everyone = layer(jnp.repeat(x, 3, 1))
-    np.testing.assert_allclose(layer(x, mover[:, None])[:, 0], everyone[range(6), mover], atol=1e-6)
+    np.testing.assert_allclose(
+        layer(x, mover[:, None])[:, 0], everyone[np.arange(6), mover], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("encoder", ["flat", "attention"])

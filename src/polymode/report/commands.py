@@ -50,5 +50,6 @@ def train_commands(variant: Variant) -> list[str]:
         words = ["polymode", "train", config.environment.name, config.method]
         words += ["--steps", str(config.steps), "--seed", str(seeds[0])]
         words += ["--seeds", str(len(seeds))] * (len(seeds) > 1)
+        words += ["--init", config.init.run] if config.init else []
         commands.append(shlex.join(words + ["--set", *changed] * bool(changed)))
     return commands

@@ -44,11 +44,11 @@ class StarCraft2Env:
         return [[1, 0, 0] if self.clock >= 2 else [0, 1, 1], [0, 1, 1]]
 
     def get_obs(self):
-        seen = np.array([self.health, self.clock], np.float32)
+        seen = np.array([self.health, self.clock < 2], np.float32)
         return [seen * (self.clock < 2), seen]
 
     def get_state(self):
-        return np.array([self.health, self.clock, 1], np.float32)
+        return np.array([self.health, self.clock < 2, 1], np.float32)
 
     def close(self):
         pass

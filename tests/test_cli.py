@@ -64,7 +64,7 @@ def test_results_go_to_standard_output_and_progress_to_standard_error(capsys):
     assert main(line.split()) == 0
     out, err = capsys.readouterr()
     assert out.startswith("run: return ")
-    assert "100% 20,096 steps, score" in err
+    assert "100% 20,224 steps, score" in err
     saved = json.loads(Path("run/config.json").read_text())["settings"]
     assert (saved["lr"], saved["width"], saved["epsilon_end"]) == (0.02, 32, 1)
 

@@ -24,7 +24,7 @@ def success_and_modes(rig):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_finds_the_one_optimum_of_an_additive_game(method):
     # Unequal agents, and an optimum that a shared policy can reach too.
-    rig = Rig(table_game(np.add.outer([10, 30], [0, 50, 40, 20]) - 500), method, steps=50_000)
+    rig = Rig(table_game(np.add.outer([10, 30], [0, 50, 40, 20]) - 500), method, steps=80_000)
     assert (rig.play().actions[..., 0] < 2).all()
     assert rig.train().score()["win_rate"] > 0.99
 

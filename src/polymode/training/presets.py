@@ -30,7 +30,7 @@ def _one_step(spec: Spec) -> Presets:
             "critic_depth": 1,
         },
         "pg-ar": _EVERY_MODE,
-        "value": {"steps": 500_000 if large else 150_000, "epsilon_decay": 0.5},
+        "value": {"steps": 1_000_000 if large else 300_000, "num_envs": 256, "epsilon_decay": 0.5},
         "replay": {"batch_size": 256, "updates": 1, "buffer_steps": 50_000},
         "pqn": {"epochs": 1, "minibatches": 1},
         "cds": {"intrinsic_final_share": 0.0},

@@ -40,8 +40,9 @@ def play(env, seed, idle_action):
         yield jax.device_get((before, outcome, state.clock))
 
 
-def test_every_family_is_under_contract():
-    assert {name.partition(":")[0] for name in NAMES} == set(FAMILIES)
+def test_every_own_family_is_under_contract():
+    outside = {"smac", "football", "pettingzoo", "gym", "jaxmarl", "code"}
+    assert {name.partition(":")[0] for name in NAMES} == set(FAMILIES) - outside
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -74,7 +75,7 @@ def test_contract(name):
 
     saved = json.loads(json.dumps(asdict(define(name))))
     Path("game.csv").unlink()
-    assert build(Definition(**saved)).spec == spec
+    assert build(Definition(**saved))[0].spec == spec
     if spec.turn_based:
         games = env.reset(0)[0].games
         both = jax.jit(lambda: (env.rules.observe_mover(games), env.rules.observe(games)))()

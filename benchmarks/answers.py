@@ -57,13 +57,11 @@ def coverage(trials: int) -> None:
 
 
 def report() -> None:
-    """Real runs on Bridge, which has modes and an animation. They are trained once and kept."""
-    runs, methods = OUT / "hundred", (*METHODS, "ippo", "iql", "pqn")
-    options = "--seeds", 10, "--steps", 50_000, "--out", runs, "--no-pictures", "--quiet"
-    measure("compare", "bridge", *methods, *options)
+    """On the runs that `benchmarks.bridge` left, which have modes and an animation."""
+    folders = [OUT / f"bridge-{method}" for method in (*METHODS, "ippo", "iql", "pqn")]
     header("`report` on Bridge", "Time", "Peak memory")
-    for name, folder in ("10 runs of 1 method", runs / "pg-id"), ("100 runs of 10 methods", runs):
-        cost = measure("report", folder, "--out", OUT / "report.html")
+    for name, runs in ("10 runs of 1 method", folders[1:2]), ("100 runs of 10 methods", folders):
+        cost = measure("report", *runs, "--out", OUT / "report.html")
         row(name, cost.times, f"{cost.peak_gb:.2f} GB")
 
 

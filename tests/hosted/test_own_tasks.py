@@ -35,15 +35,15 @@ def run_example(name):
 
 
 def test_the_pettingzoo_example_is_learned_and_loads_without_its_code(capfd, monkeypatch):
-    run = run_example("rendezvous.py")
-    assert run.result["eval"]["return"] > 0.9
+    score = run_example("rendezvous.py").result["eval"]
+    assert score["return"] > 0.9
     options = json.loads(Path("run/config.json").read_text())["env_options"]
     assert options["env_args"] == {"length": 7}
 
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     capfd.readouterr()
-    assert run.result["eval"].items() <= polymode.evaluate("../run", episodes=128).items()
+    assert score.items() <= polymode.evaluate("../run", episodes=128).items()
     assert "rendezvous.py:make" in capfd.readouterr().err
 
     Path("../examples/rendezvous.py").write_text("open('imported', 'w'); raise ValueError('mine')")

@@ -1,6 +1,6 @@
 """Training on hosted simulators: compiled acting and learning, with the rollout run from Python."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from polymode.envs.hosted.board import Order
 from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Pool, Script, SeedStreams
+from polymode.envs.hosted.pool import Script, SeedStreams
 from polymode.envs.hosted_batch import outcome_on, seen_on
 from polymode.randomness import entropy_of
 from polymode.training.config import RunConfig
@@ -28,7 +28,7 @@ class HostedProgram(Program):
     def __init__(self, rules: Hosted, config: RunConfig) -> None:
         super().__init__(config)
         self.rules = rules
-        self._pools: list[Pool] = []
+        self._worker_seconds: Callable[[], float] = lambda: 0.0
         self.player = HostedPlayer(rules, self.seating, self.settings.num_envs)
         self._read, self._turn = jax.jit(self.seating.read), jax.jit(self._choose)
         self._account, self._plan = jax.jit(_account), jax.jit(self.plan)
@@ -37,12 +37,13 @@ class HostedProgram(Program):
     @contextmanager
     def running(self) -> Iterator[None]:
         self._games: list[Games] = []
+        earlier = self._worker_seconds()
         with self.rules.pool(self.settings.num_envs) as self._pool:
-            self._pools.append(self._pool)
+            self._worker_seconds = lambda: earlier + self._pool.cpu_seconds()
             yield
 
     def cpu_seconds(self) -> float:
-        return super().cpu_seconds() + sum(pool.cpu_seconds() for pool in self._pools)
+        return super().cpu_seconds() + self._worker_seconds()
 
     def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
         # It borrows the training games, which then begin new episodes.

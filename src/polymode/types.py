@@ -53,6 +53,10 @@ class Features(Protocol):
         """The factor on the standard observation when the features stand beside it."""
 
     @property
+    def central(self) -> bool:
+        """Whether critics and mixers read them too, beside the global state."""
+
+    @property
     def cues(self) -> tuple[Cue, ...]: ...
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
@@ -114,3 +118,4 @@ class Task:
     derived_size: int = 0
     obs_scale: float = 1.0
     cues: tuple[Cue, ...] = ()
+    central_derived: bool = False

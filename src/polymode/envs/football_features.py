@@ -30,6 +30,7 @@ class FootballFeatures:
     """A row for each outfield teammate, one for each opponent, and one for the player itself."""
 
     obs_scale = 0.5
+    central = True
     cues: tuple[Cue, ...] = ()
 
     def __init__(self, scenario: str) -> None:

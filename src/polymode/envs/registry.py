@@ -22,7 +22,7 @@ from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.matrix.two_step import TwoStep
 from polymode.envs.options import refuse_others
 from polymode.envs.outside import Opened, Rules
-from polymode.envs.smax import Smax, read_map
+from polymode.envs.smax import BattleFeatures, Smax, read_map
 from polymode.errors import UsageError, unknown, whole_number
 from polymode.types import Features
 
@@ -126,6 +126,7 @@ FAMILIES = {
         "StarCraft-like battles: 3m, 2s3z, 2m_vs_1z... or a file",
         _built_in(Smax),
         read_map,
+        lambda data: BattleFeatures(Smax(data).map),
     ),
     "smac": Family("smac:MAP", "the real StarCraft II, if you have it", _hosted, _read_target),
     "football": Family(

@@ -35,12 +35,12 @@ def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
 
 def central_size(task: Task) -> int:
     seats = 1 if task.spec.turn_based else task.seats
-    return task.spec.state_size + seats * task.derived_size
+    return task.spec.state_size + seats * task.derived_size * task.central_derived
 
 
 def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
     """The global state, with the derived features of the mover or of every agent."""
-    derived = view.derived
+    derived = view.derived if task.central_derived else view.derived[..., :0]
     if task.spec.turn_based and task.seats > 1:
         derived = jnp.where(view.acting[..., None], derived, 0).max(-2, keepdims=True)
     return _joined(view.state, task.obs_scale, flatten_seats(derived))

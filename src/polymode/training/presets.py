@@ -84,11 +84,14 @@ def _hanabi(spec: Spec) -> Presets:
 
 
 def _smax(spec: Spec) -> Presets:
+    duel = spec.agents <= 2
+    # Rushing in wins most games and is found early. Getting past it takes much exploring.
+    patient = {"steps": 5_000_000, "num_envs": 256, "epochs": 1, "minibatches": 8, "lr": 3e-3}
     return {
-        "all": {"steps": 1_000_000 if spec.agents <= 2 else 2_000_000, "eval_episodes": 256},
-        "pg": {"entropy": 0.01},
+        "all": {"steps": 1_000_000, "eval_episodes": 256},
+        "pg": {"entropy": 0.01} if duel else patient | {"entropy": 0.06, "gae_lambda": 0.8},
         "pg-ar": {"encoder": "attention", "order": "random", "joint_entropy": 0.0},
-        "value": {"value_scale": 0.5},
+        "value": {"steps": 1_000_000 if duel else 2_000_000, "value_scale": 0.5},
         "replay": {"buffer_float16": True, "rollout": 16, "n_step": 8, "td_lambda": 0.7},
     }
 
@@ -106,7 +109,7 @@ def _hosted(spec: Spec) -> Presets:
 
 def _football(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 350_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
+        "all": {"steps": 600_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
         "pg": {"epochs": 5, "lr": 1.5e-3, "lr_final_share": 0.2, "entropy": 0.005},
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3, "value_scale": 1.0},

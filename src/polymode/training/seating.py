@@ -29,7 +29,8 @@ class Seating:
         if self.features is None:
             return Task(self.spec, seats)
         features = self.features
-        return Task(self.spec, seats, features.size, features.obs_scale, features.cues)
+        layout = features.size, features.obs_scale, features.cues, features.central
+        return Task(self.spec, seats, *layout)
 
     def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
         seen, mover = (

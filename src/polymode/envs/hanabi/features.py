@@ -58,6 +58,7 @@ class CardFeatures:
 
     sizes: Sizes
     obs_scale: float = 0.3
+    central: bool = True
 
     @property
     def size(self) -> int:

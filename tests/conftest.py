@@ -33,10 +33,10 @@ def reused_programs():
 
     programs, new_program = {}, runs.new_program
 
-    def reused(rules, config):
+    def reused(rules, config, devices=()):
         key = config.environment.name, config.method, config.settings
         if key not in programs:
-            programs[key] = new_program(rules, config)
+            programs[key] = new_program(rules, config, devices)
         return programs[key]
 
     with pytest.MonkeyPatch.context() as patch:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from polymode.report.page import write_report
     from polymode.spec import Entities, Spec
     from polymode.training.evaluation import evaluate
+    from polymode.training.hosts import hosts
     from polymode.training.policy import Policy, load
     from polymode.training.runs import Run, resume, train
     from polymode.types import Observation, Outcome
@@ -46,6 +47,7 @@ __all__ = [
     "evaluate",
     "export",
     "find_modes",
+    "hosts",
     "learned_values",
     "load",
     "make",
@@ -75,6 +77,7 @@ _HOMES = {
     "evaluate": "training.evaluation",
     "export": "exporting.export",
     "find_modes": "analysis.modes",
+    "hosts": "training.hosts",
     "learned_values": "analysis.learned",
     "load": "training.policy",
     "make": "envs.registry",

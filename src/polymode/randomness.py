@@ -1,8 +1,11 @@
 """Random keys from seeds."""
 
+from functools import cache
+
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, PRNGKeyArray
+from jax.interpreters import mlir
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 MAX_SEED = 2**32 - 1
 # On a CPU this compiles and runs about three times as fast as JAX's default generator.
@@ -16,3 +19,20 @@ def new_key(seed: ArrayLike) -> PRNGKeyArray:
 def entropy_of(key: PRNGKeyArray) -> list[int]:
     """A key as numbers that can seed NumPy."""
     return np.asarray(jax.random.key_data(key)).tolist()
+
+
+@cache
+def make_generator_shardable() -> None:
+    """JAX 0.10's partitioner fails on the generator's `mulhi`. Spelled out, it gives equal bits."""
+    rule = mlir.lower_fun(high_product, multiple_results=False)
+    mlir.register_lowering(jax.lax.mulhi_p, rule)
+
+
+def high_product(x: Array, y: Array) -> Array:
+    """The upper half of the full product of two integers."""
+    half, unsigned = 4 * x.dtype.itemsize, np.dtype(f"u{x.dtype.itemsize}")
+    lower = unsigned.type(2**half - 1)
+    (x1, x0), (y1, y0) = ((v.astype(unsigned) >> half, v.astype(unsigned) & lower) for v in (x, y))
+    middle = x1 * y0 + (x0 * y0 >> half)
+    high = x1 * y1 + (middle >> half) + ((middle & lower) + x0 * y1 >> half)
+    return high.astype(x.dtype) - (x < 0) * y - (y < 0) * x

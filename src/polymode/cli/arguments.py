@@ -1,9 +1,30 @@
 """Arguments that several commands take."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
+
+import polymode
+from polymode.errors import UsageError
 
 
 def add_set(parser: ArgumentParser, about: str) -> None:
     parser.add_argument(
         "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=about
     )
+
+
+def add_devices(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("several devices").add_argument
+    add("--devices", metavar="N", help="share the run among N devices, or `all` (default: 1)")
+    add("--coordinator", metavar="HOST:PORT", help="the first host, for a run that spans several")
+    add("--processes", metavar="N", help="how many hosts run this command")
+    add("--process-id", metavar="I", help="this host's number, from 0")
+
+
+def joined_hosts(arguments: Namespace) -> AbstractContextManager[bool]:
+    given = arguments.coordinator, arguments.processes, arguments.process_id
+    if given == (None, None, None):
+        return nullcontext(True)
+    if None in given:
+        raise UsageError("Give --coordinator, --processes and --process-id together.")
+    return polymode.hosts(*given)

@@ -24,6 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     about = "try every combination of these values"
     add("--sweep", metavar="KEY=A,B", nargs="+", action="extend", default=[], help=about)
     add("--jobs", metavar="N", help="runs at once (default: one a core)")
+    add("--ray", metavar="ADDRESS", help="train on this Ray cluster; `auto` finds a local one")
+    add("--cpus", metavar="N", default=1, help="that each run asks of the cluster (default: 1)")
+    add("--gpus", metavar="SHARE", default=0, help="that each run asks of it (default: 0)")
     add("--no-pictures", action="store_true", help="leave modes and episodes out of the report")
     add("--overwrite", action="store_true", help="start afresh the runs that are already in DIR")
     add("--json", action="store_true", help="print one JSON object")
@@ -45,6 +48,9 @@ def run(arguments: Namespace) -> None:
         sweep=_read_sweep(arguments.sweep),
         config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
         jobs=arguments.jobs,
+        ray=arguments.ray,
+        cpus=arguments.cpus,
+        gpus=arguments.gpus,
         pictures=not arguments.no_pictures,
         overwrite=arguments.overwrite,
         quiet=arguments.quiet,

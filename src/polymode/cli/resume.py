@@ -3,12 +3,13 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_devices, add_set, joined_hosts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run folder, or a folder of seeds")
     add_set(parser, "workers, worker_timeout or worker_restarts, for a hosted simulator")
+    add_devices(parser)
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
@@ -17,4 +18,7 @@ def run(arguments: Namespace) -> None:
     from polymode.training.options import merge_options, read_pairs
 
     options = merge_options({}, read_pairs(arguments.set))
-    print(describe_runs(polymode.resume(arguments.run, quiet=arguments.quiet, **options)))
+    options |= {"devices": arguments.devices, "quiet": arguments.quiet}
+    with joined_hosts(arguments) as leading:
+        if leading:
+            print(describe_runs(polymode.resume(arguments.run, **options)))

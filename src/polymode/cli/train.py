@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_devices, add_set, joined_hosts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,11 +18,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_set(parser, "single settings; `polymode list ENV METHOD` shows them all")
     add("--init", metavar="RUN", help="start from this run's weights")
     add("--track", metavar="NAME", nargs="+", action="extend", help="tensorboard, wandb or both")
+    add_devices(parser)
     add("--overwrite", action="store_true", help="replace a run that is already in DIR")
     add("--quiet", action="store_true", help="show no progress")
 
 
 def run(arguments: Namespace) -> None:
+    with joined_hosts(arguments) as leading:
+        if leading:
+            _train(arguments)
+
+
+def _train(arguments: Namespace) -> None:
     from polymode.report.run_text import describe_runs
     from polymode.training.options import plain_keys, read_options, read_pairs
 
@@ -36,6 +43,7 @@ def run(arguments: Namespace) -> None:
         config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
         init=arguments.init,
         track=arguments.track,
+        devices=arguments.devices,
         overwrite=arguments.overwrite,
         quiet=arguments.quiet,
     )

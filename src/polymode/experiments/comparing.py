@@ -11,6 +11,7 @@ from polymode.analysis.ranking import Comparison, rank_runs
 from polymode.envs.options import WORKER_OPTIONS
 from polymode.envs.registry import CUSTOM, Env
 from polymode.errors import UsageError, whole_number
+from polymode.experiments.cluster import checked_cluster, run_on_cluster
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.local import default_workers, run_in_workers
 from polymode.experiments.plan import checked_grid, plan_runs, write_plan
@@ -37,6 +38,9 @@ def compare(
     sweep: Mapping[str, Iterable[Any]] | None = None,
     config: Location | Mapping[str, Any] | None = None,
     jobs: int | None = None,
+    ray: str | None = None,
+    cpus: int = 1,
+    gpus: float = 0,
     pictures: bool = True,
     overwrite: bool = False,
     quiet: bool = False,
@@ -46,18 +50,29 @@ def compare(
 
     Called again, it goes on where it stopped. A run that fails does not raise: the result's
     `left_out` names it. Settings are given as for `train`, and go to the methods that have them.
+    `ray` is a cluster's address, where each run asks for `cpus` and `gpus`.
     """
     methods = [methods] if isinstance(methods, str) else list(methods)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     options = plain_keys(read_options(config)) | plain_keys(settings) | given
     workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
     grid, seeds = checked_grid(sweep or {}), whole_number("seeds", seeds, 1, MAX_SEEDS)
+    cpus = whole_number("cpus", cpus, 1, MAX_JOBS)
+    cluster = None if ray is None else checked_cluster(ray, cpus, gpus)
+    if cluster is None and (cpus != 1 or gpus):
+        raise UsageError("cpus and gpus are requests to a cluster. Give its address with --ray.")
+    if cluster and jobs is not None:
+        raise UsageError("A cluster runs as many jobs as fit. Leave out jobs, and set cpus.")
     # One process holds an accelerator's memory, so there the runs take turns.
     on_cpu = jax.default_backend() == "cpu"
     plan = plan_runs(env, methods, seeds, options, grid, workers if on_cpu else 1)
     first = next(iter(plan.values()))
     steps, named = first.steps, first.environment.family != CUSTOM
     overrides = {k: v for k, v in split_options(options)[0].items() if k in WORKER_OPTIONS}
+    if cluster and not named:
+        raise UsageError("A cluster needs an environment that has a name, such as file.py:factory.")
+    if cluster and "workers" in first.environment.options:
+        overrides = {"workers": cpus} | overrides
 
     root = RunFolder(out)
     if root.has(CONFIG) or root.seed_folders():
@@ -72,7 +87,9 @@ def compare(
             + f" ({tracker.done:,} finished earlier)" * bool(tracker.done)
         )
         try:
-            if named and on_cpu:
+            if cluster:
+                run_on_cluster(todo, cluster, tracker)
+            elif named and on_cpu:
                 run_in_workers(todo, workers, tracker)
             else:
                 _run_here(todo, Finisher(None if named else env), tracker)

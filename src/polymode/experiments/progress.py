@@ -23,8 +23,12 @@ class Tracker:
         note_outcome(job, None)
         self._running.append(job)
 
+    def sent(self, job: Job) -> None:
+        """To a cluster, where its progress cannot be seen."""
+        note_outcome(job, None)
+
     def ended(self, job: Job, failure: str | None) -> None:
-        self._running.remove(job)
+        self._running = [other for other in self._running if other != job]
         self.done += 1
         note_outcome(job, failure)
         if failure is None:
@@ -38,12 +42,15 @@ class Tracker:
         """After a silence, say how far the runs in progress have come."""
         if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
             shares = (f"{_name(job)} at {self._share(job):.0%}" for job in self._running)
-            self.say(f"[{self.done}/{self.total}] {', '.join(shares)}")
+            self.say(f"[{self.done}/{self.total}] {', '.join(shares) or 'waiting for the cluster'}")
 
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
         if not self.quiet:
             print(line, file=sys.stderr, flush=True)
+
+    def warn(self, line: str) -> None:
+        print(line, file=sys.stderr, flush=True)
 
     def _share(self, job: Job) -> float:
         with suppress(UsageError, IndexError):

@@ -17,6 +17,7 @@ from polymode.methods.returns import n_step_returns
 from polymode.methods.settings import ReplaySettings
 from polymode.nets.q_team import Units
 from polymode.randomness import new_key
+from polymode.sharding import split, whole
 from polymode.types import Task, Trajectory, View
 
 Options = TypeVar("Options", bound=ReplaySettings)
@@ -69,14 +70,14 @@ class OffPolicy(Method[Options, OffPolicyState], Generic[Options, Model]):
     ) -> tuple[OffPolicyState, Metrics]:
         settings, replay = self.settings, self.replay
         units = settle_units(state.units, trajectory, settings.gamma)
-        stored = replay.add(state.buffer, trajectory)
+        stored = whole(replay.add(state.buffer, whole(trajectory)))
 
         def step(carry: tuple, key: PRNGKeyArray) -> tuple[tuple, Metrics]:
             online, target, priorities = carry
             draw_key, loss_key = jax.random.split(key)
             buffer = stored._replace(priorities=priorities)
             indices, weights = replay.draw(buffer, draw_key)
-            batch = replay.read(buffer, indices)
+            batch = replay.read(buffer, split(indices, 0))
             lesson = Lesson(batch, weights, target, units, loss_key, progress)
             online, (errors, metrics) = descend(
                 online, lambda model: self.loss(model, lesson), settings, progress

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from polymode.methods.settings import OnPolicySettings, Settings
+from polymode.sharding import split, whole
 
 Model = TypeVar("Model")
 Carry = TypeVar("Carry")
@@ -37,7 +38,7 @@ def descend(
     """One clipped Adam step on `loss(model) -> (value, details)`; returns the details too."""
     gradients, details = jax.grad(loss, has_aux=True)(trained.model)
     # As one vector, the optimiser is a few kernels to compile and run, not a few for each tensor.
-    (weights, rebuild), flat = ravel_pytree(trained.model), ravel_pytree(gradients)[0]
+    (weights, rebuild), flat = ravel_pytree(trained.model), ravel_pytree(whole(gradients))[0]
     flat, _ = optax.clip_by_global_norm(settings.max_grad_norm).update(flat, ())
     step, adam = _ADAM.update(flat, trained.adam)
     rate = settings.lr * linear(1.0, settings.lr_final_share, progress)
@@ -61,15 +62,19 @@ def over_minibatches(
     A recurrent network gets whole sequences. For a feed-forward one, each step is a sequence.
     """
     epochs, minibatches, recurrent = settings.epochs, settings.minibatches, settings.recurrent
+    # Each device then picks its share of a minibatch without asking the others.
+    data, memory = whole((data, memory))
     if not recurrent:
         data = jax.tree.map(lambda x: x.reshape(1, x.shape[0] * x.shape[1], *x.shape[2:]), data)
     count = jax.tree.leaves(data)[0].shape[1]
 
     def on_part(carry: Carry, part: Array) -> tuple[Carry, Any]:
+        part = split(part, 0)
         start = memory[part] if recurrent else memory
-        return step(carry, jax.tree.map(lambda x: x[:, part], data), start)
+        return step(carry, split(jax.tree.map(lambda x: x[:, part], data), 1), start)
 
     if minibatches == 1:
+        data = split(data, 1)
         carry, details = jax.lax.scan(lambda c, _: step(c, data, memory), carry, length=epochs)
     else:
         orders = jax.vmap(lambda k: jax.random.permutation(k, count))(jax.random.split(key, epochs))

@@ -35,6 +35,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     lr: Annotated[float, _about("Adam's learning rate at the start", **POSITIVE)] = 2e-3
     lr_final_share: Annotated[float, _about("share of lr left at the end", **SHARE)] = 0.0
     max_grad_norm: Annotated[float, _about("gradient clipping", **POSITIVE)] = 0.5
+    precision: Annotated[
+        Literal["float32", "bfloat16"], _about("of the networks' matrix products in training")
+    ] = "float32"
     logs: Annotated[int, _about("rows of training metrics in a run", ge=1, le=10_000)] = 50
     evals: Annotated[int, _about("evaluations in a run", ge=1, le=10_000)] = 10
     eval_episodes: Annotated[int, _about("episodes in each evaluation", ge=1, le=10**7)] = 1000
@@ -58,6 +61,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Whether agents must see the steps on which they do not move."""
         return self.recurrent
 
+    @property
+    def shared_sizes(self) -> dict[str, int]:
+        """What several devices share out among them."""
+        return {"num_envs": self.num_envs}
+
 
 class OnPolicySettings(Settings, frozen=True, kw_only=True):
     epochs: Annotated[int, _about("passes over each rollout", ge=1, le=1000)] = 2
@@ -69,6 +77,11 @@ class OnPolicySettings(Settings, frozen=True, kw_only=True):
         count = self.num_envs if self.recurrent else self.batch_steps
         if count % self.minibatches:
             raise UsageError(f"minibatches ({self.minibatches}) must divide {name} ({count})")
+
+    @property
+    def shared_sizes(self) -> dict[str, int]:
+        count = self.num_envs if self.recurrent else self.batch_steps
+        return super().shared_sizes | {"the size of a minibatch": count // self.minibatches}
 
 
 class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
@@ -138,6 +151,10 @@ class ReplaySettings(Settings, frozen=True, kw_only=True):
     td_lambda: Annotated[float, _about("λ within those steps; 1 is plain n-step", **SHARE)] = 1.0
     priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.0
     priority_correction: Annotated[float, _about("exponent of importance weights", **SHARE)] = 0.4
+
+    @property
+    def shared_sizes(self) -> dict[str, int]:
+        return super().shared_sizes | {"batch_size": self.batch_size}
 
 
 class AnnealedReplaySettings(ReplaySettings, frozen=True, kw_only=True):

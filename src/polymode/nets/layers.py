@@ -9,8 +9,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from numpy.random import Generator
 
+from polymode.sharding import is_sharded
+
 # Whose weights each row takes. None means that the seat axis lists every agent in order.
 Agents = Int[Array, "*batch seat"] | None
+
+
+def _as_rows(x: Array) -> Array:
+    """XLA's fast CPU kernels take plain matrices, but merging a sharded axis would gather it."""
+    return x if is_sharded() else x.reshape(-1, x.shape[-1])
 
 
 def _normalise(rows: Array) -> tuple[Array, Array]:
@@ -42,12 +49,11 @@ _activate_rows.defvjp(_activate_forward, _activate_backward)
 
 def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
     """Layer normalisation without a gain or bias, then ReLU."""
-    return _activate_rows(x.reshape(-1, x.shape[-1])).reshape(x.shape)
+    return _activate_rows(_as_rows(x)).reshape(x.shape)
 
 
 def matmul(x: Array, weight: Array | np.ndarray) -> Array:
-    # XLA's fast CPU kernels take plain matrices.
-    return (x.reshape(-1, x.shape[-1]) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
+    return (_as_rows(x) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
 
 
 def uniform_weights(rng: Generator, shape: tuple[int, ...], limit: float) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
+import jax
 import msgspec
 
 import polymode
@@ -18,6 +19,7 @@ from polymode.methods.registry import find_method
 from polymode.methods.settings import Settings
 from polymode.randomness import MAX_SEED
 from polymode.spec import Scales, Spec
+from polymode.training.devices import scaled_defaults
 from polymode.training.options import make_settings, merge_options, plain_keys
 from polymode.training.presets import defaults
 from polymode.training.seating import Seating
@@ -61,7 +63,14 @@ class RunConfig:
     ) -> "RunConfig":
         entry = find_method(method)
         entry.check_suits(definition.name, rules.spec)
-        values = {"seed": 0} | defaults(definition, rules, entry) | plain_keys(options)
+        given, preset = plain_keys(options), defaults(definition, rules, entry)
+        if not isinstance(rules, Hosted):
+            budget = (
+                whole_number("steps", given["steps"], 1, MAX_STEPS) if "steps" in given else None
+            )
+            fallback = msgspec.structs.asdict(entry.settings())
+            preset = scaled_defaults(fallback | preset, budget, jax.default_backend())
+        values = {"seed": 0} | preset | given
         seed = whole_number("seed", values.pop("seed"), 0, MAX_SEED)
         steps = whole_number("steps", values.pop("steps"), 1, MAX_STEPS)
         settings = make_settings(entry, values)

@@ -91,7 +91,7 @@ class HostedProgram(Program):
         progress: Array,
     ) -> tuple[Array, Array, tuple]:
         view, key = self.seating.read(seen, games.first), jax.random.fold_in(key, turn)
-        actions, memory, extras = self.method.act(learner, view, games.memory, key, progress)
+        actions, memory, extras = self.act(learner, view, games.memory, key, progress)
         return self.seating.team_actions(view, actions), memory, (view, actions, extras)
 
     def _roll_out(

@@ -12,6 +12,7 @@ from polymode.envs.hosted.process import WorkerError
 from polymode.errors import RunError, UsageError
 from polymode.training import tensors
 from polymode.training.config import RunConfig
+from polymode.training.devices import describe
 from polymode.training.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
 from polymode.training.program import TROUBLE, Program
 from polymode.training.progress import ProgressDisplay
@@ -70,7 +71,8 @@ class Trainer:
     def finish(self, quiet: bool) -> None:
         config = self.config
         title = (
-            f"{config.environment.name} {config.method} seed {config.seed} -> {self.folder.path}"
+            f"{config.environment.name} {config.method} seed {config.seed} "
+            f"on {describe(self.program.devices)} -> {self.folder.path}"
         )
         with (
             self._tracking,

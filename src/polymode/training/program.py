@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -54,6 +54,7 @@ class Program(ABC):
     def __init__(self, config: RunConfig) -> None:
         self.settings, self.seating = config.settings, config.seating()
         self.method = find_method(config.method).build(self.seating.task, self.settings)
+        self.devices = jax.local_devices()[:1]
         self._start = jax.jit(self._init)
 
     @abstractmethod
@@ -99,12 +100,19 @@ class Program(ABC):
         steps = position.updates * float(self.settings.batch_steps) - position.idle_rows
         return key, rollout_key, update_key, steps / total_steps
 
+    def act(
+        self, learner: Any, view: View, memory: Array, key: PRNGKeyArray, progress: Array
+    ) -> tuple[Array, Array, Any]:
+        with self._precision():
+            return self.method.act(learner, view, memory, key, progress)
+
     def learn(
         self, state: TrainState, trajectory: Trajectory, tally: Tally, total_steps: Array
     ) -> TrainState:
         position = state.position
         key, _, update_key, progress = self.plan(position, total_steps)
-        learner, metrics = self.method.update(state.learner, trajectory, update_key, progress)
+        with self._precision():
+            learner, metrics = self.method.update(state.learner, trajectory, update_key, progress)
         broken = [
             _any_not_finite((trajectory.views.obs, trajectory.views.state)),
             _any_not_finite(trajectory.rewards),
@@ -118,6 +126,11 @@ class Program(ABC):
             jax.tree.map(jnp.add, state.metrics, metrics),
             jnp.select(broken, list(TROUBLE), 0).astype(jnp.int32),
         )
+
+    def _precision(self) -> AbstractContextManager:
+        """With bfloat16, products read it and still add up in float32, as the weights stay."""
+        halved = self.settings.precision == "bfloat16"
+        return jax.default_matmul_precision("BF16_BF16_F32") if halved else nullcontext()
 
     def _no_metrics(self) -> Metrics:
         return {name: jax.device_put(np.float32(0)) for name in self.method.metric_names}
@@ -152,7 +165,7 @@ class CompiledProgram(Program):
         self, state: TrainState, key: PRNGKeyArray, progress: Array
     ) -> tuple[Games, Trajectory, Tally]:
         def act(view: Any, memory: Array, key: PRNGKeyArray) -> tuple[Array, Array, Any]:
-            return self.method.act(state.learner, view, memory, key, progress)
+            return self.act(state.learner, view, memory, key, progress)
 
         assert state.games is not None
         return roll_out(self.batch, self.seating, act, state.games, self.settings.rollout, key)

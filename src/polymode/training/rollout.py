@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.envs.batching import Batch, BatchState
+from polymode.sharding import split
 from polymode.training.seating import Seating
 from polymode.types import Outcome, Trajectory, View
 
@@ -57,6 +58,12 @@ def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
     return games, (reward, terminated, truncated, played, tally)
 
 
+def _shared_out(games: Games) -> Games:
+    state = games.batch
+    state = state._replace(games=split(state.games, -1), clock=split(state.clock, 0))
+    return split(games._replace(batch=None), 0)._replace(batch=state)
+
+
 def roll_out(
     batch: Batch, seating: Seating, act: Act, games: Games, length: int, key: PRNGKeyArray
 ) -> tuple[Games, Trajectory, Tally]:
@@ -64,12 +71,13 @@ def roll_out(
         return seating.look(batch.rules, games.batch.games, games.first)
 
     def step(games: Games, key: PRNGKeyArray) -> tuple[Games, tuple]:
-        view = look(games)
+        games = _shared_out(games)
+        view = split(look(games), 0)
         actions, memory, extras = act(view, games.memory, key)
         state, outcome = batch.advance(games.batch, seating.team_actions(view, actions))
         games, record = account(games, outcome)
         games = games._replace(batch=batch.restart(state, games.first), memory=memory)
-        return games, (view, extras, actions, *record)
+        return _shared_out(games), (view, extras, actions, *record)
 
     memory = games.memory
     games, (views, extras, *steps, tally) = jax.lax.scan(step, games, jax.random.split(key, length))

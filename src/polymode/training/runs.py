@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
@@ -21,7 +21,9 @@ from polymode.envs.registry import CODE, CUSTOM, Definition, Env, open_environme
 from polymode.errors import RunError, UsageError, whole_number
 from polymode.methods.registry import find_method
 from polymode.randomness import MAX_SEED
+from polymode.training.compile_cache import keep_compiled_programs
 from polymode.training.config import RunConfig
+from polymode.training.devices import Devices, checked_devices
 from polymode.training.folder import CONFIG, RESULT, RunFolder
 from polymode.training.hosted_program import HostedProgram
 from polymode.training.loop import Trainer
@@ -29,6 +31,7 @@ from polymode.training.memory import check_fits
 from polymode.training.options import plain_keys, read_options, split_options
 from polymode.training.policy import Policy, load
 from polymode.training.program import CompiledProgram, Program
+from polymode.training.sharded_program import ShardedProgram
 from polymode.training.signals import Interrupted
 from polymode.training.tracking import checked_trackers
 from polymode.training.warm_start import warm_start
@@ -82,6 +85,7 @@ def train(
     config: Location | Mapping[str, Any] | None = None,
     init: Location | None = None,
     track: str | Iterable[str] | None = None,
+    devices: Devices = None,
     overwrite: bool = False,
     quiet: bool = False,
     **settings: Any,
@@ -90,19 +94,21 @@ def train(
 
     Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
     `init` is a run whose weights to start from. `track` names "tensorboard", "wandb" or both.
+    `devices` is how many to share the run among, or "all".
     """
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     env_options, options = split_options(
         plain_keys(read_options(config)) | plain_keys(settings) | given
     )
     find_method(method)
+    chosen = checked_devices(devices)
     trackers = checked_trackers(track)
     definition, rules = open_checked(env, env_options)
     first = replace(RunConfig.resolve(definition, rules, method, options), track=trackers)
     first, weights = (first, None) if init is None else warm_start(init, first, env_options)
     if seeds is not None:
         seeds = whole_number("seeds", seeds, 1, min(MAX_SEEDS, MAX_SEED + 1 - first.seed))
-    program = new_program(rules, first)
+    program = new_program(rules, first, chosen)
 
     root = RunFolder(_unused_path(first) if out is None else out)
     if seeds is None:
@@ -138,7 +144,12 @@ def train(
 
 
 def resume(
-    run: Location, *, env: Env | None = None, quiet: bool = False, **options: Any
+    run: Location,
+    *,
+    env: Env | None = None,
+    devices: Devices = None,
+    quiet: bool = False,
+    **options: Any,
 ) -> Run | list[Run]:
     """Finish a stopped run, or every run in a folder of seeds. A finished run is left as it is.
 
@@ -147,7 +158,7 @@ def resume(
     refuse_others("resume", options, WORKER_OPTIONS)
     root = RunFolder(run)
     seeds = [] if root.has(CONFIG) else root.seed_folders()
-    finisher = Finisher(env)
+    finisher = Finisher(env, devices)
     for folder in seeds or [root]:
         finisher.finish(folder, root, options, quiet)
     return [Run(folder.path) for folder in seeds] or Run(root.path)
@@ -156,8 +167,8 @@ def resume(
 class Finisher:
     """Finishes runs in turn, and compiles once for those in a row that differ only by seed."""
 
-    def __init__(self, env: Env | None = None) -> None:
-        self._env = env
+    def __init__(self, env: Env | None = None, devices: Devices = None) -> None:
+        self._env, self._devices = env, checked_devices(devices)
         self._compiled: tuple[Any, Program] | None = None
 
     def finish(
@@ -168,7 +179,8 @@ class Finisher:
             return
         wanted = replace(config, seed=0), options
         if self._compiled is None or self._compiled[0] != wanted:
-            self._compiled = wanted, new_program(config.rules(self._env, options), config)
+            rules = config.rules(self._env, options)
+            self._compiled = wanted, new_program(rules, config, self._devices)
         with folder.locked():
             _finish(folder, config, self._compiled[1], root, quiet)
 
@@ -180,12 +192,20 @@ def open_checked(env: Env, options: Mapping[str, Any]) -> tuple[Definition, Rule
     return definition, rules
 
 
-def new_program(rules: Rules, config: RunConfig) -> Program:
-    program = (
-        HostedProgram(rules, config)
-        if isinstance(rules, Hosted)
-        else CompiledProgram(rules, config)
-    )
+def new_program(rules: Rules, config: RunConfig, devices: Sequence[jax.Device] = ()) -> Program:
+    keep_compiled_programs()
+    program: Program
+    if isinstance(rules, Hosted):
+        if len(devices) > 1:
+            raise UsageError(
+                f"{config.environment.name} runs in worker processes, and only compiled "
+                "environments can be shared among devices. Raise `workers` instead."
+            )
+        program = HostedProgram(rules, config)
+    elif len(devices) > 1:
+        program = ShardedProgram(rules, config, list(devices))
+    else:
+        program = CompiledProgram(rules, config)
     check_fits(program)
     return program
 

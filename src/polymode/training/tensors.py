@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
 from polymode.errors import UsageError
 from polymode.randomness import GENERATOR
@@ -64,7 +65,16 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
 
 def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
     """The tree in `path`, which must have the shapes and types of `like`, and its notes."""
-    (arrays, notes), damaged = read_arrays(path), partial(_damaged, path)
+    arrays, notes = read_arrays(path)
+    return _rebuild(arrays, like, partial(_damaged, path)), notes
+
+
+def decode(content: bytes, like: Any) -> Any:
+    """The tree that `encode` made on another host."""
+    return _rebuild(load(content), like, lambda cause: UsageError(f"The hosts differ: {cause}."))
+
+
+def _rebuild(arrays: dict[str, np.ndarray], like: Any, damaged: Callable[[str], Exception]) -> Any:
     leaves = []
     for name, wanted in by_path(like).items():
         if name not in arrays:
@@ -76,4 +86,4 @@ def read(path: Path, like: Any) -> tuple[Any, dict[str, Any]]:
         leaves.append(leaf)
     if arrays:
         raise damaged(f"it holds {next(iter(arrays))}, which the run's config does not call for")
-    return jax.tree.unflatten(jax.tree.structure(like), leaves), notes
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)

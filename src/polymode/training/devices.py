@@ -1,0 +1,53 @@
+"""The devices that a run uses, and the defaults that follow from them."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import jax
+
+from polymode.errors import UsageError, whole_number
+
+# How many, or "all".
+Devices = int | str | None
+MAX_DEVICES = 4096
+# An accelerator is far from full with a CPU's batch.
+ACCELERATOR_SCALE = 8
+_BATCH_SETTINGS = "num_envs", "batch_size", "buffer_steps"
+
+
+def checked_devices(devices: Devices) -> list[jax.Device]:
+    """Call before JAX computes anything: only then can a CPU be cut into several devices."""
+    if devices not in (None, "all"):
+        devices = whole_number("devices", devices, 1, MAX_DEVICES)
+        if 1 < devices <= (os.cpu_count() or 1) and not jax.distributed.is_initialized():
+            with suppress(RuntimeError):
+                jax.config.update("jax_num_cpu_devices", devices)
+    found = jax.devices()
+    if jax.process_count() > 1 and devices not in (None, "all", len(found)):
+        raise UsageError(f"A run on several hosts uses all of their {len(found)} devices.")
+    if devices == "all" or jax.process_count() > 1:
+        return found
+    count = int(devices or 1)
+    if count > len(found):
+        advice = " A CPU can act as one device a core, if asked before JAX computes anything." * (
+            found[0].platform == "cpu"
+        )
+        raise UsageError(f"devices is {count}, and JAX has {describe(found)}.{advice}")
+    return found[:count]
+
+
+def describe(devices: list[jax.Device]) -> str:
+    kind = "CPU" if devices[0].platform == "cpu" else devices[0].device_kind
+    hosts = len({device.process_index for device in devices})
+    return f"{len(devices)} × {kind}" + f" on {hosts} hosts" * (hosts > 1)
+
+
+def scaled_defaults(defaults: dict[str, Any], steps: int | None, platform: str) -> dict[str, Any]:
+    """Larger batches on an accelerator, but never fewer updates than the defaults make."""
+    if platform == "cpu":
+        return defaults
+    scale = ACCELERATOR_SCALE
+    while scale > 1 and steps is not None and steps < scale * defaults["steps"]:
+        scale //= 2
+    return defaults | {k: defaults[k] * scale for k in ("steps", *_BATCH_SETTINGS) if k in defaults}

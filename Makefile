@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PEERS ?= .venv-peers
 
 # The engine takes minutes to build, so its wheel is kept for every checkout to use.
 WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polymode/wheels
@@ -9,7 +10,7 @@ ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2
 	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
 	libboost-filesystem-dev
 
-.PHONY: demo test lint football football-packages
+.PHONY: demo test lint benchmark peers football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -22,6 +23,14 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.installed peers
+	$(BIN)/pip install --quiet --editable '.[pettingzoo]'
+	PEERS='$(PEERS)' $(BIN)/python -m benchmarks.speed all
+
+peers:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement benchmarks/peers/requirements.txt
 
 football: $(VENV)/.installed football-packages
 	$(BIN)/pip install --quiet --editable '.[football]'

@@ -15,6 +15,8 @@ import jax
 import polymode
 
 OUT = Path("runs/benchmarks")
+PEERS = Path(os.environ.get("PEERS", ".venv-peers"), "bin", "python")
+COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
 class Cost(NamedTuple):
@@ -30,15 +32,25 @@ class Cost(NamedTuple):
 def measure(*arguments: object) -> Cost:
     """Run `polymode` in a new process with no compile cache."""
     command = [sys.executable, "-m", "polymode", *map(str, arguments)]
-    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=cold)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | COLD)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {' '.join(command)}")
     unit = 1 if sys.platform == "darwin" else 1024
     cpu_seconds = usage.ru_utime + usage.ru_stime
     return Cost(time.perf_counter() - started, cpu_seconds, usage.ru_maxrss * unit / 1e9)
+
+
+def peer_output(script: str, *arguments: str) -> str:
+    """The last line that a script of `benchmarks/peers` prints, in the peers' own environment."""
+    if not PEERS.exists():
+        raise SystemExit(f"There is no {PEERS}. `make peers` installs it.")
+    command = [PEERS, "-m", f"benchmarks.peers.{script}", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout.splitlines()[-1]
 
 
 def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polymode.Run], Cost]:

@@ -1,0 +1,35 @@
+"""Times one of JaxMARL's training scripts, unchanged, from a checkout of your own.
+
+.venv-peers/bin/python -m benchmarks.peers.jaxmarl_script SECONDS SCRIPT [KEY=VALUE...]
+
+Each update prints a line. It stops after the first one that ends past SECONDS of CPU time.
+"""
+
+import json
+import os
+import resource
+import runpy
+import sys
+import time
+from types import SimpleNamespace
+from typing import Any
+
+limit, started = float(sys.argv[1]), time.monotonic()
+
+
+def log(metrics: dict[str, Any]) -> None:
+    line = {
+        "seconds": round(time.monotonic() - started, 1),
+        "cpu_seconds": round(time.process_time(), 1),
+        "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
+    }
+    scores = {k: round(float(metrics[k]), 3) for k in ("returns", "win_rate") if k in metrics}
+    print(json.dumps(line | scores), flush=True)
+    if line["cpu_seconds"] >= limit:
+        os._exit(0)
+
+
+# The scripts report to Weights & Biases and to nothing else.
+sys.modules["wandb"] = SimpleNamespace(init=lambda **_: None, log=log)
+sys.argv = [*sys.argv[2:], "hydra.run.dir=runs/benchmarks/hydra"]
+runpy.run_path(sys.argv[0], run_name="__main__")

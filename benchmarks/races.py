@@ -1,0 +1,111 @@
+"""Time from the command to a score, to the first update, and as a run grows."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+import polymode
+from benchmarks.harness import COLD, OUT, Cost, header, measure, peer_output, row
+
+# Scores are those of the training episodes, which is what the peers' scripts report.
+TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
+SPREAD = "pettingzoo:mpe2.simple_spread_v4"
+# BenchMARL's version of the task.
+SPREAD_OPTIONS = "env.max_cycles=100", "env.local_ratio=0.5", "env.continuous_actions=true"
+PEER_SECONDS = 600
+Row = dict[str, Any]
+
+
+def race(
+    env: str, reached: Callable[[list[Row]], bool], *pairs: str, variables: dict[str, str] = COLD
+) -> tuple[Row, Cost | None]:
+    """The row of metrics that met the target and the cost so far; or the last row and None."""
+    out = OUT / f"race-{os.getpid()}"
+    shutil.rmtree(out, ignore_errors=True)
+    words = "train", env, "pg-id", "--quiet", "--out", out, "--set", "evals=1", "logs=200", *pairs
+    command, started = [sys.executable, "-m", "polymode", *words], time.perf_counter()
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
+    rows, peak = [], 0
+    while process.poll() is None:
+        time.sleep(0.1)
+        with suppress(OSError, psutil.NoSuchProcess):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+            rows = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+            if rows and reached(rows):
+                cpu = sum(sum(member.cpu_times()[:2]) for member in family)
+                cost = Cost(time.perf_counter() - started, cpu, peak / 1e9)
+                process.kill()
+                process.wait()
+                return rows[-1], cost
+    if process.returncode:
+        raise SystemExit(f"Failed: {command}")
+    return rows[-1], None
+
+
+def at_least(key: str, target: float, episodes: int = 180) -> Callable[[list[Row]], bool]:
+    """Judged on the latest rows that together hold enough episodes."""
+
+    def reached(rows: list[Row]) -> bool:
+        count = total = 0
+        for latest in reversed(rows):
+            count += latest["episodes"]
+            total += latest["episodes"] * (latest[key] or 0)
+            if count >= episodes:
+                return total / count >= target
+        return False
+
+    return reached
+
+
+def _report(env: str, key: str, target: float, *pairs: str) -> None:
+    last, cost = race(env, at_least(key, target), *pairs)
+    outcome = f"not reached: {last[key]:.3g}" if cost is None else cost.times
+    memory = "" if cost is None else f"{cost.peak_gb:.2f} GB"
+    row(f"`{env}`", " ".join(pairs), f"{key} {target:.4g}", f"{last['steps']:,}", outcome, memory)
+
+
+def scores(names: list[str], seeds: int, pairs: list[str]) -> None:
+    header("`pg-id` on", "Settings", "Target", "Steps", "Time", "Peak memory")
+    for env in names or TARGETS:
+        for seed in range(seeds):
+            _report(env, *TARGETS[env], f"seed={seed}", *pairs)
+
+
+def spread(seeds: int, pairs: list[str]) -> None:
+    theirs = json.loads(peer_output("benchmarl_spread", str(PEER_SECONDS)))
+    print(f"\nBenchMARL's MAPPO after {PEER_SECONDS} s: {theirs}")
+    header("`pg-id` on", "Settings", "Target", "Steps", "Time", "Peak memory")
+    for seed in range(seeds):
+        _report(SPREAD, "return", theirs["return"], f"seed={seed}", *SPREAD_OPTIONS, *pairs)
+
+
+def start(names: list[str]) -> None:
+    header("Command to first update", "Cold", "Warm cache")
+    for env in names or ("permutation:4", *TARGETS):
+        with tempfile.TemporaryDirectory() as cache:
+            variables = {"XDG_CACHE_HOME": cache}
+            costs = [race(env, bool, "logs=10000", variables=variables)[1] for _ in range(2)]
+        row(f"`{env}`", *(f"{cost.seconds:.1f} s" for cost in costs))
+
+
+def growth() -> None:
+    header("`smax:3m`, `pg-id`", "Games", "Steps", "Time after the first update", "Peak memory")
+    out = OUT / "growth"
+    for name, games, updates in ("", 256, 20), ("10 × steps", 256, 200), ("10 × games", 2560, 20):
+        pairs = f"num_envs={games}", f"steps={32 * games * updates}", f"logs={updates}", "evals=1"
+        words = "train", "smax:3m", "pg-id", "--quiet", "--overwrite", "--out", out
+        cost = measure(*words, "--set", *pairs, "eval_episodes=1")
+        # The last row includes the evaluation.
+        first, *_, last, final = polymode.Run(out).metrics
+        seconds = f"{last['seconds'] - first['seconds']:.1f} s"
+        row(name, games, f"{final['steps']:,}", seconds, f"{cost.peak_gb:.2f} GB")

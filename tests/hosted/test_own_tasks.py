@@ -102,7 +102,7 @@ def test_every_method_has_working_hosted_defaults(env):
     ("name", "arguments", "length"),
     [
         ("MPE_simple_speaker_listener_v4", {"action_type": "Continuous"}, 26),
-        ("switch_riddle", {"num_agents": 2}, None),
+        ("switch_riddle", {"num_agents": 3}, None),
     ],
 )
 def test_jaxmarl_stays_compiled(name, arguments, length):
@@ -112,7 +112,7 @@ def test_jaxmarl_stays_compiled(name, arguments, length):
         actions = random_actions(env.spec, np.array(seen.legal), np.random.default_rng(0))
         state, seen, outcome = step(state, actions)
         outcomes.append(outcome)
-    assert seen.obs.shape == (3, 2, env.spec.obs_size)
+    assert seen.obs.shape == (3, arguments.get("num_agents", 2), env.spec.obs_size)
     if length:
         assert [bool(o.truncated.all()) for o in outcomes] == [False] * 25 + [True]
     assert any(o.terminated.any() for o in outcomes) == (length is None)

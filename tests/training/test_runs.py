@@ -223,7 +223,7 @@ def test_a_row_of_metrics_covers_its_own_window_only(monkeypatch):
         run_chunk(self)
 
     monkeypatch.setattr(loop.Trainer, "_run_chunk", with_outcome_by_update)
-    run = polymode.train(AsTold(), "pg-id", steps=200, num_envs=100, rollout=1)
+    run = polymode.train(AsTold(), "pg-id", steps=200, num_envs=100)
     assert [(row["episodes"], row["win_rate"]) for row in run.metrics] == [(100, 0), (100, 1)]
 
 

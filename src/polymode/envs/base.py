@@ -86,8 +86,10 @@ class SingleGame(Environment[State]):
 def ending(reward: Any, terminated: Any, won: Any = False) -> Outcome:
     """The outcome of a step in a game that leaves truncation to the time limit."""
     reward = jnp.asarray(reward, jnp.float32)
-    terminated = jnp.broadcast_to(terminated, reward.shape)
-    return Outcome(reward, terminated, jnp.zeros_like(terminated), terminated & won)
+    terminated = jnp.broadcast_to(jnp.asarray(terminated, bool), reward.shape)
+    return Outcome(
+        reward, terminated, jnp.zeros_like(terminated), terminated & jnp.asarray(won, bool)
+    )
 
 
 def select_mover(seen: Observation) -> tuple[Observation, Int[Array, " env"]]:

@@ -80,6 +80,9 @@ class Recall(SingleGame):
 
     spec = Spec((2, 2), 5, 5, max_steps=3, has_wins=True, hidden_size=1)
 
+    def __init__(self, state_shows_bit=True):
+        self.state_shows_bit = state_shows_bit
+
     def reset_one(self, key):
         return jnp.int32(0), jax.random.randint(key, (), 0, 2)
 
@@ -94,7 +97,8 @@ class Recall(SingleGame):
         obs = jnp.concatenate([clock, cue & (step == 0)])
         hidden = jnp.full((2, 1), bit == 1)
         legal = jnp.ones((2, 2), bool)
-        return Observation(jnp.stack([obs, obs]), legal, jnp.concatenate([clock, cue]), hidden)
+        shown = jnp.concatenate([clock, cue & self.state_shows_bit])
+        return Observation(jnp.stack([obs, obs]), legal, shown, hidden)
 
 
 class Rig:

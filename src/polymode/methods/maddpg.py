@@ -41,7 +41,9 @@ class MADDPG(OffPolicy[MADDPGSettings, Networks]):
         )
 
     def new_model(self, rng: Generator) -> Networks:
-        critic = JointActionCritic(self.task, self.settings.critic_width, rng)
+        # Actors can only learn to remember what their critic can see.
+        reads_state = self.settings.recurrent
+        critic = JointActionCritic(self.task, self.settings.critic_width, reads_state, rng)
         return Networks(self.new_actor(rng), critic)
 
     def actor(self, state: OffPolicyState) -> DeterministicActor:

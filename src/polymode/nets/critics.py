@@ -37,23 +37,28 @@ class Critic(eqx.Module):
 
 
 class JointActionCritic(eqx.Module):
-    """The value of a joint action, from every seat's observation."""
+    """The value of a joint action, from every seat's observation and perhaps the global state."""
 
     from_observations: Dense
     # One copy a seat, so that swapping one seat's action does not need the others' again.
     from_actions: Dense
     rest: MLP
     task: Task = eqx.field(static=True)
+    reads_state: bool = eqx.field(static=True)
 
-    def __init__(self, task: Task, width: int, rng: Generator) -> None:
-        self.task = task
+    def __init__(self, task: Task, width: int, reads_state: bool, rng: Generator) -> None:
+        self.task, self.reads_state = task, reads_state
         actions = task.spec.actions
-        self.from_observations = Dense(task.seats * seat_size(task), width, rng)
+        size = task.seats * seat_size(task) + reads_state * task.spec.state_size
+        self.from_observations = Dense(size, width, rng)
         self.from_actions = Dense(actions, width, rng, task.seats)
         self.rest = MLP(width, 1, width, 1, rng, gain=0.1)
 
     def situation(self, view: View) -> Float[Array, "*batch width"]:
-        return self.from_observations(flatten_seats(seat_inputs(self.task, view)))
+        inputs = flatten_seats(seat_inputs(self.task, view))
+        if self.reads_state:
+            inputs = jnp.concatenate([inputs, view.state * self.task.obs_scale], -1)
+        return self.from_observations(inputs)
 
     def __call__(
         self, situation: Array, actions: Float[Array, "*batch seat action"]

@@ -69,3 +69,11 @@ def test_an_agent_hears_exactly_the_living_agents_before_it(encoder):
 
     dead = views._replace(legal=views.legal.at[..., 1, :].set(False))
     assert (logits(dead, steps.actions) == logits(dead, changed)).all()
+
+
+def test_the_barrier_lifts_a_faded_action_where_entropy_cannot():
+    logits, legal = jnp.array([0.0, -20.0, 0.0]), jnp.array([True, True, False])
+    barrier = jax.grad(lambda x: Categorical.from_logits(x, legal).log_barrier())(logits)
+    entropy = jax.grad(lambda x: Categorical.from_logits(x, legal).entropy())(logits)
+    np.testing.assert_allclose(barrier, [-0.5, 0.5, 0], atol=1e-6)
+    assert abs(entropy).max() < 1e-6

@@ -8,6 +8,7 @@ from polymode.methods.base import Metrics
 from polymode.methods.moments import masked_mean
 from polymode.methods.ppo import PPO, PPOState, Samples
 from polymode.methods.settings import AutoRegressiveSettings
+from polymode.nets.distributions import Distribution
 from polymode.nets.policies import AutoRegressiveActor, StochasticActor, comes_before
 from polymode.types import Task, Trajectory
 
@@ -47,12 +48,12 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
 
     def log_ratios(
         self, actor: StochasticActor, samples: Samples, memory: Array
-    ) -> tuple[Array, Array]:
-        log_ratios, entropies = super().log_ratios(actor, samples, memory)
+    ) -> tuple[Array, Distribution]:
+        log_ratios, policy = super().log_ratios(actor, samples, memory)
         if self.settings.chained_ratio:
             earlier = comes_before(samples.choice.places) * log_ratios[..., None, :]
             log_ratios += earlier.sum(-1)
-        return log_ratios, entropies
+        return log_ratios, policy
 
 
 def _follow_gaps(gaps: Array, rewards: Array, played: Array) -> Float[Array, " 2"]:

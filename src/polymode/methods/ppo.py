@@ -14,6 +14,7 @@ from polymode.methods.optimising import Trained, descend, linear, over_minibatch
 from polymode.methods.returns import lambda_returns
 from polymode.methods.settings import PPOSettings
 from polymode.nets.critics import Critic
+from polymode.nets.distributions import Distribution
 from polymode.nets.policies import Choice, IndependentActor, StochasticActor
 from polymode.types import Sharing, Task, Trajectory, View
 
@@ -156,14 +157,16 @@ class PPO(Method[Options, PPOState], Generic[Options]):
     def actor_loss(
         self, actor: StochasticActor, samples: Samples, memory: Array, progress: Array
     ) -> tuple[Array, Metrics]:
-        log_ratios, entropies = self.log_ratios(actor, samples, memory)
+        log_ratios, policy = self.log_ratios(actor, samples, memory)
         ratios, clip = jnp.exp(log_ratios), self.settings.clip
         clipped = jnp.clip(ratios, 1 - clip, 1 + clip)
         gains = jnp.minimum(ratios * samples.advantages, clipped * samples.advantages)
         policy_loss = -masked_mean(gains, samples.acted)
-        entropy = masked_mean(entropies, samples.acted)
-        bonus = self.settings.entropy * linear(1.0, self.settings.entropy_final_share, progress)
-        return policy_loss - bonus * entropy, {
+        entropy = masked_mean(policy.entropy(), samples.acted)
+        bonus = self.settings.entropy * entropy
+        if self.settings.barrier:
+            bonus += self.settings.barrier * masked_mean(policy.log_barrier(), samples.acted)
+        return policy_loss - bonus * linear(1.0, self.settings.entropy_final_share, progress), {
             "policy_loss": policy_loss,
             "entropy": entropy,
             "approx_kl": masked_mean(ratios - 1 - log_ratios, samples.acted),
@@ -171,9 +174,9 @@ class PPO(Method[Options, PPOState], Generic[Options]):
 
     def log_ratios(
         self, actor: StochasticActor, samples: Samples, memory: Array
-    ) -> tuple[Array, Array]:
-        """Each seat's log of new over old probability (0 where it sat out), and its entropy."""
+    ) -> tuple[Array, Distribution]:
+        """Each seat's log of new over old probability (0 where it sat out), and its new policy."""
         choice = samples.choice
         policy = actor.distributions(samples.views, memory, samples.actions, choice.places)
         log_ratios = policy.log_prob(samples.actions) - choice.log_probs
-        return jnp.where(samples.acted, log_ratios, 0), policy.entropy()
+        return jnp.where(samples.acted, log_ratios, 0), policy

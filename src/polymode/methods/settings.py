@@ -93,7 +93,8 @@ class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
     gae_lambda: Annotated[float, _about("GAE's λ", **SHARE)] = 0.9
     clip: Annotated[float, _about("how far a ratio may leave 1", **POSITIVE)] = 0.2
     entropy: Annotated[float, _about("weight of each agent's entropy bonus", **WEIGHT)] = 0.02
-    entropy_final_share: Annotated[float, _about("share of it left at the end", **SHARE)] = 0.0
+    barrier: Annotated[float, _about("weight of keeping every action in play", **WEIGHT)] = 0.0
+    entropy_final_share: Annotated[float, _about("share of both left at the end", **SHARE)] = 0.0
 
 
 class IPPOSettings(PPOSettings, frozen=True, kw_only=True):

@@ -68,6 +68,10 @@ class Categorical(NamedTuple):
     def entropy(self) -> Float[Array, "*batch"]:
         return -(self.probs * self.log_probs).sum(-1)
 
+    def log_barrier(self) -> Float[Array, "*batch"]:
+        """The mean log probability. Unlike entropy, it still pulls on an action that has faded."""
+        return self.log_probs.sum(-1) / jnp.maximum(self.legal.sum(-1), 1)
+
 
 class MultiCategorical(NamedTuple):
     """Independent choices, one for each part of an action."""
@@ -82,6 +86,9 @@ class MultiCategorical(NamedTuple):
 
     def entropy(self) -> Float[Array, "*batch"]:
         return self.parts.entropy().sum(-1)
+
+    def log_barrier(self) -> Float[Array, "*batch"]:
+        return self.parts.log_barrier().sum(-1)
 
 
 class Gaussian(NamedTuple):
@@ -108,6 +115,10 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Float[Array, "*batch"]:
         return jnp.where(self.legal, self.log_std + _HALF_LOG_TWO_PI + 0.5, 0).sum(-1)
+
+    def log_barrier(self) -> Float[Array, "*batch"]:
+        """Entropy's pull on the spread never fades."""
+        return self.entropy()
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

@@ -109,8 +109,16 @@ def _hosted(spec: Spec) -> Presets:
 
 def _football(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 600_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
-        "pg": {"epochs": 5, "lr": 1.5e-3, "lr_final_share": 0.2, "entropy": 0.005},
+        "all": {"steps": 500_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
+        "pg": {
+            "epochs": 4,
+            "lr": 1.5e-3,
+            "lr_final_share": 0.2,
+            "gae_lambda": 0.93,
+            "entropy": 0.0,
+            # Shots from afar lose the ball, and a team unlearns shooting before it nears the goal.
+            "barrier": 0.025,
+        },
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3, "value_scale": 1.0},
         "replay": {"n_step": 8, "td_lambda": 0.7, "buffer_float16": True, "updates": 16},

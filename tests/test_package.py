@@ -29,7 +29,7 @@ def test_the_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_pat
 
 
 def test_the_demo_draws_one_mode_beside_all_of_them(capsys):
-    runpy.run_path(ROOT / "examples/demo.py")
+    runpy.run_path(str(ROOT / "examples/demo.py"))
     independent, together = re.findall(r"([\d.]+) of 24 modes", capsys.readouterr().out)
     assert float(independent) == 1
     assert float(together) >= 23.5

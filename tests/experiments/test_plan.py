@@ -65,7 +65,7 @@ def test_a_folder_is_kept_extended_or_refused_but_never_mixed():
     Path("out/vdn/seed-0/result.json").write_text("kept")
     write_plan(Path("out"), plan("vdn iql", {"checkpoint_seconds": 1}, seeds=2), overwrite=False)
     assert len(list(Path("out").glob("*/*/config.json"))) == 4
-    with pytest.raises(polymode.UsageError, match="steps=150000, not steps=400000"):
+    with pytest.raises(polymode.UsageError, match="steps=300000, not steps=400000"):
         write_plan(Path("out"), plan("pg-id vdn"), overwrite=False)
     assert not Path("out/pg-id").exists()
     assert Path("out/vdn/seed-0/result.json").read_text() == "kept"

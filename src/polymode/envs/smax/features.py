@@ -52,7 +52,7 @@ class BattleFeatures:
         full = sum(enemies[:, _KIND + k] * (u.health + u.shields) for k, u in enumerate(kinds))
 
         health = enemies[:, _HEALTH]
-        gap = sight * jnp.sqrt(enemies[:, _X] ** 2 + enemies[:, _Y] ** 2)
+        gap = sight * jnp.sqrt(jnp.square(enemies[:, _X]) + jnp.square(enemies[:, _Y]))
         visible = health > 0
         in_range = visible & (gap < reach)
         shots = allies[:, _TARGET] * (FIRST_ATTACK - 1 + self.enemies) - FIRST_ATTACK

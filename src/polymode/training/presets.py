@@ -111,13 +111,14 @@ def _football(spec: Spec) -> Presets:
     return {
         "all": {"steps": 500_000, "num_envs": 32, "eval_episodes": 32, "evals": 2, "width": 128},
         "pg": {
-            "epochs": 4,
+            "epochs": 5,
             "lr": 1.5e-3,
             "lr_final_share": 0.2,
             "gae_lambda": 0.93,
             "entropy": 0.0,
             # Shots from afar lose the ball, and a team unlearns shooting before it nears the goal.
-            "barrier": 0.025,
+            "barrier": 0.007,
+            "entropy_final_share": 0.3,
         },
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3, "value_scale": 1.0},

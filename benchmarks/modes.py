@@ -1,6 +1,6 @@
-"""Success and effective modes of the policy gradient methods on one-step games, exactly.
+"""Success and effective modes of the policy gradient methods on one-step games.
 
-python -m benchmarks.modes permutations tables --seeds 5
+python -m benchmarks.modes permutations tables ten --seeds 5
 """
 
 import argparse
@@ -8,6 +8,7 @@ from itertools import permutations
 
 import numpy as np
 
+import polymode
 from benchmarks.harness import OUT, header, row, span, train
 from polymode.analysis.strategies import effective_modes, joint_probabilities
 
@@ -41,9 +42,19 @@ def report(env: str, method: str, seeds: int, modes: np.ndarray) -> None:
     row(f"`{name}`", f"`{method}`", success, f"{covered} of {len(modes):,}", cost.times)
 
 
+def ten(seeds: int) -> None:
+    """Too many modes to list, so both figures are estimates."""
+    runs, cost = train("permutation:10", "pg-ar", seeds)
+    for run in runs:
+        scores = polymode.find_modes(run, episodes=50_000).strategies[0].scores
+        success, covered = scores["win_rate"], scores["effective_modes"]
+        modes = "{:,.0f} ({:,.0f} to {:,.0f}) of 3,628,800".format(covered.value, *covered.bounds)
+        row("`permutation:10`", "`pg-ar`", f"{success.value:.2%}", modes, cost.times)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="+", choices=["permutations", "tables"])
+    parser.add_argument("parts", nargs="+", choices=["permutations", "tables", "ten"])
     parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     header("Game", "Method", "Success", "Effective modes", "Time")
@@ -51,6 +62,8 @@ def main() -> None:
         for players, method in PERMUTATIONS:
             modes = np.array(list(permutations(range(players))))
             report(f"permutation:{players}", method, args.seeds, modes)
+    if "ten" in args.parts:
+        ten(args.seeds)
     if "tables" in args.parts:
         OUT.mkdir(parents=True, exist_ok=True)
         for name, payoff in TABLES.items():

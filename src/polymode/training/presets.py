@@ -18,12 +18,13 @@ _EVERY_MODE = {"entropy": 0.0, "joint_entropy": 0.5, "joint_entropy_final_share"
 
 
 def _one_step(spec: Spec) -> Presets:
-    large = prod(spec.action_counts) > 5000
+    cells = prod(spec.action_counts)
+    large, huge = cells > 5000, cells > 10**8
     return {
         "all": {"rollout": 1, "depth": 1, "lr": 3e-3},
         "pg": {
-            "steps": 1_000_000 if large else 400_000,
-            "num_envs": 512,
+            "steps": 3_000_000 if huge else 1_000_000 if large else 400_000,
+            "num_envs": 1024 if huge else 512,
             "epochs": 1,
             "minibatches": 1,
             "critic_width": 8,

@@ -91,7 +91,12 @@ def _smax(spec: Spec) -> Presets:
     return {
         "all": {"steps": 1_000_000, "eval_episodes": 256},
         "pg": {"entropy": 0.01} if duel else patient | {"entropy": 0.06, "gae_lambda": 0.8},
-        "pg-ar": {"encoder": "attention", "order": "random", "joint_entropy": 0.0},
+        "pg-ar": {
+            "steps": 1_000_000,
+            "encoder": "attention",
+            "order": "random",
+            "joint_entropy": 0.0,
+        },
         "value": {"steps": 1_000_000 if duel else 2_000_000, "value_scale": 0.5},
         "replay": {"buffer_float16": True, "rollout": 16, "n_step": 8, "td_lambda": 0.7},
     }

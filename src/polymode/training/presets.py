@@ -110,6 +110,15 @@ def _hosted(spec: Spec) -> Presets:
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3},
         "replay": {"rollout": 16, "n_step": 8, "td_lambda": 0.7},
+        # Over a long horizon an action's effect drowns in its critic's error, and actors saturate.
+        "maddpg": {
+            "gamma": 0.9,
+            "lr": 3e-3,
+            "logit_penalty": 0.01,
+            "updates": 16,
+            "batch_size": 16,
+            "critic_width": 128,
+        },
     }
 
 

@@ -1,5 +1,6 @@
 """Doing jobs on a Ray cluster. A run's files travel with its task, so no disk is shared."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def run_on_cluster(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> N
     try:
         if ours:
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-            ray.init(cluster.address, logging_level="error")
+            ray.init(cluster.address, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"Cannot reach a Ray cluster at {cluster.address}: {error}") from None
     try:
@@ -82,8 +83,10 @@ def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
     import ray
 
     # Ray gives a GPU task a new process each time unless told to keep it, and its compiled program.
-    options = {"num_cpus": cluster.cpus, "num_gpus": cluster.gpus, "max_calls": 0}
-    task = ray.remote(max_retries=RETRIES, **options)(_finish_elsewhere)
+    remote = ray.remote(
+        num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_calls=0, max_retries=RETRIES
+    )
+    task = remote(_finish_elsewhere)
     pending = {}
     for job in jobs:
         folder = RunFolder(job.path)

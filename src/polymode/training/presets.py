@@ -51,6 +51,8 @@ def _two_step(spec: Spec) -> Presets:
 def _bridge(spec: Spec) -> Presets:
     return {
         "all": {"steps": 1_000_000, "rollout": 16},
+        # With less, most seeds settle on a way of waiting that is 0.007 worse than the best.
+        "pg": {"entropy": 0.3},
         "pg-ar": _EVERY_MODE | {"joint_entropy_final_share": 0.05},
         "value": {"lr": 3e-3, "epsilon_end": 0.1, "epsilon_decay": 0.6},
         "replay": {"num_envs": 64, "rollout": 8, "batch_size": 32, "updates": 2},

@@ -14,7 +14,7 @@ from polymode.errors import UsageError
 from polymode.extras import require
 from polymode.nets.actor import Noise
 from polymode.randomness import new_key
-from polymode.training.folder import write_atomically
+from polymode.training.folder import write_output
 from polymode.training.policy import Policy, load
 
 if TYPE_CHECKING:
@@ -36,11 +36,7 @@ def export(
         raise UsageError(f"A policy is exported as a .onnx file, not as {path}.")
     require("onnx", "Exporting")
     content = onnx_model(load(run, best=best), bool(greedy)).SerializeToString()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, content)
     return path
 
 

@@ -26,7 +26,7 @@ from polymode.report.painters.football import paint_football
 from polymode.report.painters.hanabi import paint_hanabi
 from polymode.report.painters.smax import paint_smax
 from polymode.training.episodes import Episodes, Player
-from polymode.training.folder import write_atomically
+from polymode.training.folder import write_output
 from polymode.training.hosted_episodes import HostedPlayer
 from polymode.training.policy import Policy, load
 
@@ -73,11 +73,7 @@ def render(
     content = episode_gif(
         run, episodes=episodes, seed=seed, greedy=greedy, fps=fps, env=env, best=best, **options
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, content)
     return path
 
 

@@ -42,6 +42,15 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink()
 
 
+def write_output(path: Path, content: bytes) -> None:
+    """A file that the user named, with any folders that it needs."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path).expanduser()

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
-from polymode.errors import UsageError
 from polymode.report.heatmaps import literal_text
-from polymode.training.folder import write_atomically
+from polymode.training.folder import write_output
 
 DPI, MAX_PIXELS = 200, 1400
 MAX_NAME = 80
@@ -41,21 +40,13 @@ def keep_figure(figure: Figure, folder: Path, name: str) -> str:
     # The layout is settled, and working it out is half of the drawing.
     figure.set_layout_engine("none")
     figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-    write_file(folder / f"{file_stem(name)}.pdf", pdf.getvalue())
+    write_output(folder / f"{file_stem(name)}.pdf", pdf.getvalue())
     return keep_image(png.getvalue(), folder, name, "png")
 
 
 def keep_image(content: bytes, folder: Path, name: str, kind: str) -> str:
-    write_file(folder / f"{file_stem(name)}.{kind}", content)
+    write_output(folder / f"{file_stem(name)}.{kind}", content)
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def write_file(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def file_stem(label: str) -> str:

@@ -17,9 +17,9 @@ from polymode.report.charts import draw_charts
 from polymode.report.commands import train_commands
 from polymode.report.comparison_text import table_cells, table_note
 from polymode.report.exports import export_files
-from polymode.report.figure_files import Picture, keep_figure, paper_style, write_file
+from polymode.report.figure_files import Picture, keep_figure, paper_style
 from polymode.report.galleries import Illustrator
-from polymode.training.folder import CONFIG
+from polymode.training.folder import CONFIG, write_output
 
 MAX_PAIRED = 12
 
@@ -47,7 +47,7 @@ def write_page(
     """`env` is the environment of runs that were trained on a Python object."""
     folder = path.with_name(f"{path.stem}-files")
     for name, content in export_files(comparison).items():
-        write_file(folder / name, content)
+        write_output(folder / name, content)
     sections, illustrator = [], Illustrator(folder, env)
     with paper_style():
         for number, table in enumerate(comparison.tables, 1):
@@ -68,7 +68,7 @@ def write_page(
         files=folder.name,
         version=polymode.__version__,
     )
-    write_file(path, page.encode(errors="replace"))
+    write_output(path, page.encode(errors="replace"))
 
 
 def _section(table: Table, folder: Path, prefix: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
 from polymode.randomness import MAX_SEED
 from polymode.training.episodes import Episodes, Player
-from polymode.training.folder import write_atomically
+from polymode.training.folder import write_output
 from polymode.training.hosted_episodes import HostedPlayer
 from polymode.training.policy import Policy, load
 from polymode.training.scores import summarise
@@ -74,8 +74,4 @@ def _save(played: Episodes, path: Path) -> None:
     np.savez_compressed(
         content, actions=np.asarray(played.actions), rewards=np.asarray(played.rewards)
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content.getvalue())
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, content.getvalue())

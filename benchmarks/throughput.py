@@ -17,14 +17,14 @@ from polymode.training.options import read_pairs
 from polymode.training.runs import new_program
 
 SECONDS = 3.0
-# As JaxMARL's scripts have them. Its Hanabi critic shares the actor's first layer, and ours has
-# one of its own. Its SMAX critic is a GRU for each agent, and ours is one network for the team.
-_EQUAL = "features=false rollout=128 epochs=4 minibatches=4"
-_SMAX = f"{_EQUAL} num_envs=128 network=gru width=128 depth=2 critic_width=128"
-_HANABI = f"{_EQUAL} num_envs=256 width=512 depth=2 critic_width=512"
+# The actor, batch and epochs of JaxMARL's scripts. The critic is our own: one for the team.
+_EQUAL = "features=false optimizer=adam rollout=128 epochs=4 minibatches=4"
+_SMAX = f"{_EQUAL} num_envs=128 network=gru width=128 depth=2"
+_HANABI = f"{_EQUAL} num_envs=256 width=512 depth=2"
 CASES = {
     "defaults": [("hanabi:2", ""), ("smax:2s3z", "")],
     "equal": [("smax:2s3z", _SMAX), ("hanabi:2", _HANABI), ("hanabi:5", _HANABI)],
+    "equal, with a critic as wide": [("hanabi:2", f"{_HANABI} critic_width=512")],
 }
 
 

@@ -130,7 +130,7 @@ class Rig:
         """By default, for the whole step budget."""
         steps, before = self.config.steps, int(self.state.position.updates)
         updates = updates or -(-steps // self.config.settings.batch_steps)
-        long = updates * self.config.settings.batch_steps >= 300_000
+        long = updates * self.config.settings.batch_steps >= 120_000
         run = self._optimised if long else self.program.run
         self.state = run(self.state, np.int32(updates), np.float32(steps))
         assert self.state.position.updates == before + updates

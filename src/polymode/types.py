@@ -57,6 +57,17 @@ class Features(Protocol):
         """Whether critics and mixers read them too, beside the global state."""
 
     @property
+    def standalone(self) -> bool:
+        """Whether they replace the observation. With the hidden facts, they replace the state."""
+
+    @property
+    def points(self) -> bool:
+        """Whether they end with the number, over 255, of the output that scores each action.
+
+        Networks do not read those entries, and cues then name outputs, not actions.
+        """
+
+    @property
     def cues(self) -> tuple[Cue, ...]: ...
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
@@ -119,3 +130,5 @@ class Task:
     obs_scale: float = 1.0
     cues: tuple[Cue, ...] = ()
     central_derived: bool = False
+    standalone: bool = False
+    points: bool = False

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import polymode
-from polymode.envs.bridge import Bridge, BridgeState
+from polymode.envs.bridge import BEST_RETURN, Bridge, BridgeState
 from polymode.envs.matrix.games import Permutation
 from polymode.randomness import new_key
 from tests.tiny import table_game
@@ -96,7 +96,8 @@ def test_bridge_optimum_is_the_stated_one_whoever_goes_first():
             finish = round(reached.pop((GOALS, first), -9), 4), -step
             finishes[first] = max(finishes.get(first, finish), finish)
         best = reached
-    assert finishes == {0: (-0.4822, -11), 1: (-0.4822, -11)}
+    assert finishes == {0: (BEST_RETURN, -11), 1: (BEST_RETURN, -11)}
+    assert BEST_RETURN == -0.4822
 
 
 def test_both_bridge_agents_see_the_same_task_until_the_time_limit():

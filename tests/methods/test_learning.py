@@ -87,17 +87,17 @@ def test_modes_are_even_when_first_moves_have_unequal_completions(scale, offset)
 
 
 def test_agents_with_identities_find_the_best_way_over_the_bridge():
-    score = Rig("bridge", "pg-id").train().score(1, greedy=True)
+    score = Rig("bridge", "pg-id", steps=300_000).train().score(1, greedy=True)
     assert (round(score["return"], 4), score["length"]) == (-0.4822, 11)
 
 
 def test_hanabi_is_learned_from_the_first_moves():
-    assert Rig("hanabi:2", "pg-id", steps=800_000).train().score(greedy=True)["return"] > 8
+    assert Rig("hanabi:2", "pg-id", steps=300_000).train().score(greedy=True)["return"] > 18
 
 
 @pytest.mark.parametrize("method", ["pg-id", "pg-ar"])
 def test_attention_policies_learn_to_fight(method):
-    rig = Rig("smax:3m", method, encoder="attention", steps=300_000)
+    rig = Rig("smax:3m", method, encoder="attention", steps=120_000)
     assert rig.train().score(greedy=True)["win_rate"] > 0.4
 
 

@@ -241,7 +241,7 @@ def test_the_best_policy_is_chosen_by_wins_and_not_by_return(monkeypatch):
 
 def test_a_buffer_that_cannot_fit_is_refused_before_anything_is_written(capsys):
     assert main(["train", "hanabi:2", "vdn", "--out", "run", "--set", "buffer_steps=1e11"]) == 2
-    assert "replay buffer and networks would take 3" in capsys.readouterr().err
+    assert "replay buffer and networks would take 58," in capsys.readouterr().err
     assert not Path("run").exists()
 
 

@@ -16,6 +16,8 @@ GOAL = CELLS - 1
 # Stay, up, down, left, right.
 MOVES = ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1))
 COST_PER_CELL = 0.01
+# To four decimals. The tests find it by searching every joint plan.
+BEST_RETURN = -0.4822
 
 
 def _destination(cell: int, move: tuple[int, int]) -> int:

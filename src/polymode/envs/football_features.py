@@ -31,6 +31,7 @@ class FootballFeatures:
 
     obs_scale = 0.5
     central = True
+    standalone = points = False
     cues: tuple[Cue, ...] = ()
 
     def __init__(self, scenario: str) -> None:

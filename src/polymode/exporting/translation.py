@@ -52,6 +52,8 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
     outs: list[Any] = [variable.aval for variable in equation.outvars]
     if primitive.name in _CALLS:
         return _call(graph, parameters[_CALLS[primitive.name]], operands)
+    if primitive.name == "cond" and not isinstance(operands[0], Tensor):
+        return _call(graph, parameters["branches"][int(operands[0])], operands[1:])
     if primitive.name == "scan":
         return _unrolled(graph, operands, **parameters)
     if not any(out.size for out in outs):
@@ -78,13 +80,16 @@ def _unrolled(
     operands: list[Value],
     jaxpr: ClosedJaxpr,
     length: int,
-    num_consts: int,
-    num_carry: int,
     reverse: bool,
-    **_: Any,
+    **layout: Any,
 ) -> list[Value]:
     """A policy's loops are short: one step of memory, or a turn for each agent."""
     assert not reverse
+    if "ft_in" in layout:
+        # Newer JAX gives the three groups of operands in place of two counts.
+        num_consts, num_carry, _ = map(len, layout["ft_in"].unpack())
+    else:
+        num_consts, num_carry = layout["num_consts"], layout["num_carry"]
     fixed, rest = operands[:num_consts], operands[num_consts:]
     carry, sequences, results = rest[:num_carry], rest[num_carry:], []
     for turn in range(length):

@@ -9,6 +9,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
+from polymode.methods.muon import with_muon
 from polymode.methods.settings import OnPolicySettings, Settings
 from polymode.sharding import split, whole
 
@@ -35,12 +36,14 @@ def descend(
     settings: Settings,
     progress: Array,
 ) -> tuple[Trained[Model], Any]:
-    """One clipped Adam step on `loss(model) -> (value, details)`; returns the details too."""
+    """One clipped step on `loss(model) -> (value, details)`; returns the details too."""
     gradients, details = jax.grad(loss, has_aux=True)(trained.model)
     # As one vector, the optimiser is a few kernels to compile and run, not a few for each tensor.
     (weights, rebuild), flat = ravel_pytree(trained.model), ravel_pytree(whole(gradients))[0]
     flat, _ = optax.clip_by_global_norm(settings.max_grad_norm).update(flat, ())
     step, adam = _ADAM.update(flat, trained.adam)
+    if settings.optimizer == "muon":
+        step = ravel_pytree(with_muon(rebuild(step), rebuild(adam.mu)))[0]
     rate = settings.lr * linear(1.0, settings.lr_final_share, progress)
     return Trained(rebuild(weights - rate * step), adam), details
 

@@ -32,7 +32,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     depth: Annotated[int, _about("hidden layers before the memory", ge=1, le=32)] = 2
     features: Annotated[bool, _about("use the environment's derived features, if any")] = True
     gamma: Annotated[float, _about("discount", **SHARE)] = 0.99
-    lr: Annotated[float, _about("Adam's learning rate at the start", **POSITIVE)] = 2e-3
+    optimizer: Annotated[
+        Literal["adam", "muon"], _about("muon takes orthogonalised steps in the hidden layers")
+    ] = "adam"
+    lr: Annotated[float, _about("learning rate at the start", **POSITIVE)] = 2e-3
     lr_final_share: Annotated[float, _about("share of lr left at the end", **SHARE)] = 0.0
     max_grad_norm: Annotated[float, _about("gradient clipping", **POSITIVE)] = 0.5
     precision: Annotated[

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from polymode.fusion import apart
 from polymode.nets.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from polymode.types import Spec, View
 
@@ -31,7 +32,7 @@ def distribution(spec: Spec, outputs: Array, legal: Array) -> Distribution:
 def action_noise(spec: Spec, key: PRNGKeyArray, *rows: int) -> Float[Array, "*rows action"]:
     """What a distribution needs to choose a sample."""
     draw = jax.random.normal if spec.action_kind == "continuous" else jax.random.gumbel
-    return draw(key, (*rows, spec.actions))
+    return apart(lambda: draw(key, (*rows, spec.actions)))
 
 
 def per_action(spec: Spec, flags: Array) -> Array:

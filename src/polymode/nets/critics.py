@@ -9,7 +9,6 @@ from polymode.nets.inputs import (
     central_inputs,
     central_size,
     flatten_seats,
-    identities,
     seat_inputs,
     seat_size,
 )
@@ -32,8 +31,7 @@ class Critic(eqx.Module):
     def __call__(self, view: View) -> Float[Array, "*batch one_or_seat"]:
         if self.central:
             return self.network(central_inputs(self.task, view))
-        own = jnp.concatenate([seat_inputs(self.task, view), identities(self.task, view)], -1)
-        return self.network(own)[..., 0]
+        return self.network(seat_inputs(self.task, view, named=True))[..., 0]
 
 
 class JointActionCritic(eqx.Module):

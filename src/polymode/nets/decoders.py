@@ -31,14 +31,18 @@ class CueWeights(eqx.Module):
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         actions, features, roles = np.array(self.task.cues).T
         weights, derived = self.by_role(encoding.hidden, agent), encoding.derived
+        cues = jnp.concatenate([derived[..., run[0] : run[-1] + 1] for run in _runs(features)], -1)
 
         # Products with constant one-hot matrices are faster than gathers and scatters.
         def one_hot(indices: np.ndarray, size: int) -> np.ndarray:
             return np.eye(size, dtype=np.float32)[indices]
 
         weights = matmul(weights, one_hot(roles, weights.shape[-1]).T)
-        cues = matmul(derived, one_hot(features, derived.shape[-1]).T)
         return matmul(weights * cues, one_hot(actions, self.task.spec.actions))
+
+
+def _runs(numbers: np.ndarray) -> list[np.ndarray]:
+    return np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
 
 
 class Head(eqx.Module):
@@ -47,6 +51,7 @@ class Head(eqx.Module):
     output: Dense
     aim: Aim | None
     cues: CueWeights | None
+    points: bool = eqx.field(static=True)
 
     def __init__(
         self, task: Task, design: Design, rng: Generator, gain: float = OUTPUT_GAIN
@@ -56,12 +61,18 @@ class Head(eqx.Module):
         aims = design.attention and spec.entities and spec.entities.first_target_action is not None
         self.aim = Aim(spec, design.width, rng, copies) if aims else None
         self.cues = CueWeights(task, design, rng) if task.cues else None
+        self.points = task.points
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         scores = self.output(encoding.hidden, agent)
         if self.aim is not None and encoding.scene is not None:
             scores += self.aim(encoding.hidden, encoding.scene)
-        return scores if self.cues is None else scores + self.cues(encoding, agent)
+        if self.cues is not None:
+            scores += self.cues(encoding, agent)
+        if not self.points:
+            return scores
+        outputs = jnp.round(encoding.derived[..., -scores.shape[-1] :] * 255).astype(jnp.int32)
+        return jnp.take_along_axis(scores, outputs, -1, mode="promise_in_bounds")
 
 
 class Decoder(eqx.Module):

@@ -12,8 +12,13 @@ def derived_inputs(view: View) -> Array:
     return view.derived.astype(jnp.float32) / 255
 
 
+def _readable(task: Task) -> int:
+    """The derived features that are inputs."""
+    return task.derived_size - task.points * task.spec.actions
+
+
 def seat_size(task: Task) -> int:
-    return task.spec.obs_size + task.derived_size
+    return (not task.standalone) * task.spec.obs_size + _readable(task)
 
 
 def _joined(standard: Array, scale: float, derived: Array) -> Float[Array, "*batch size"]:
@@ -24,9 +29,12 @@ def _joined(standard: Array, scale: float, derived: Array) -> Float[Array, "*bat
     return joined.astype(jnp.float32) * scales.astype(np.float32)
 
 
-def seat_inputs(task: Task, view: View) -> Float[Array, "*batch seat size"]:
-    """Each seat's own observation and derived features."""
-    return _joined(view.obs, task.obs_scale, view.derived)
+def seat_inputs(task: Task, view: View, named: bool = False) -> Float[Array, "*batch seat size"]:
+    """Each seat's own observation and derived features, and if `named` its identity."""
+    derived = view.derived[..., : _readable(task)]
+    if named:
+        derived = jnp.concatenate([derived, 255 * identities(task, view).astype(jnp.uint8)], -1)
+    return _joined(view.obs[..., :0] if task.standalone else view.obs, task.obs_scale, derived)
 
 
 def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
@@ -35,15 +43,20 @@ def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
 
 def central_size(task: Task) -> int:
     seats = 1 if task.spec.turn_based else task.seats
+    if task.standalone:
+        return seats * (task.spec.hidden_size + _readable(task))
     return task.spec.state_size + seats * task.derived_size * task.central_derived
 
 
 def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
     """The global state, with the derived features of the mover or of every agent."""
-    derived = view.derived if task.central_derived else view.derived[..., :0]
+    derived, state = view.derived[..., : _readable(task) * task.central_derived], view.state
+    if task.standalone:
+        assert view.hidden is not None
+        derived, state = jnp.concatenate([view.hidden * np.uint8(255), derived], -1), state[..., :0]
     if task.spec.turn_based and task.seats > 1:
         derived = jnp.where(view.acting[..., None], derived, 0).max(-2, keepdims=True)
-    return _joined(view.state, task.obs_scale, flatten_seats(derived))
+    return _joined(state, task.obs_scale, flatten_seats(derived))
 
 
 def flatten_seats(rows: Float[Array, "*batch seat size"]) -> Float[Array, "*batch all"]:

@@ -61,14 +61,13 @@ class Torso(eqx.Module):
         self, views: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
     ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
         """Encode views of shape `[time, env, ...]`, and return the memory after the last."""
-        parts, scene, derived = [seat_inputs(self.task, views)], None, derived_inputs(views)
+        named = self.design.sharing == "id"
+        parts, scene, derived = [seat_inputs(self.task, views, named)], None, derived_inputs(views)
         if self.entities is not None:
             obs = parts[0][..., : self.task.spec.obs_size]
             rows, rest = (derived, obs) if self.entities.layout.derived else (obs, derived)
             summary, scene = self.entities(rows, views.agent)
-            parts = [summary, rest]
-        if self.design.sharing == "id":
-            parts.append(identities(self.task, views))
+            parts = [summary, rest, *[identities(self.task, views)] * named]
         if extra is not None:
             parts.append(extra)
         hidden = self.encoder(jnp.concatenate(parts, -1), views.agent)

@@ -52,7 +52,7 @@ def _bridge(spec: Spec) -> Presets:
     return {
         "all": {"steps": 1_000_000, "rollout": 16},
         # With less, most seeds settle on a way of waiting that is 0.007 worse than the best.
-        "pg": {"entropy": 0.3},
+        "pg": {"entropy": 0.3, "optimizer": "muon", "num_envs": 64},
         "pg-ar": _EVERY_MODE | {"joint_entropy_final_share": 0.05},
         "value": {"lr": 3e-3, "epsilon_end": 0.1, "epsilon_decay": 0.6},
         "replay": {"num_envs": 64, "rollout": 8, "batch_size": 32, "updates": 2},
@@ -63,45 +63,57 @@ def _bridge(spec: Spec) -> Presets:
 
 def _hanabi(spec: Spec) -> Presets:
     return {
-        "all": {"steps": 5_000_000, "width": 128, "eval_greedy": True},
+        "all": {
+            "steps": 5_000_000,
+            "width": 128,
+            "eval_greedy": True,
+            "optimizer": "muon",
+            "lr": 3e-3,
+            "rollout": 16,
+        },
         "pg": {
-            "num_envs": 512,
+            "num_envs": 256,
             "epochs": 1,
-            "minibatches": 16,
+            "gamma": 0.997,
             "gae_lambda": 0.85,
             "entropy": 0.05,
             "entropy_final_share": 0.2,
         },
         # With one mover, the joint policy is the mover's, and the plain entropy bonus serves.
         "pg-ar": {"joint_entropy": 0.0},
-        "value": {
-            "steps": 2_000_000,
-            "value_scale": 4.0,
-            "lr": 1e-3,
-            "num_envs": 256,
-            "rollout": 16,
-        },
-        "replay": {"batch_size": 32, "updates": 12, "buffer_steps": 200_000, "n_step": 3},
-        "sad": {"steps": 1_500_000, "ladder_top": 0.1},
+        "value": {"steps": 2_000_000, "value_scale": 4.0, "epsilon_start": 0.3, "dueling": True},
+        "replay": {"batch_size": 64, "buffer_steps": 200_000, "n_step": 3, "target_rate": 0.2},
+        "sad": {"steps": 1_500_000, "ladder_top": 0.1, "batch_size": 32, "updates": 6},
     }
 
 
 def _smax(spec: Spec) -> Presets:
-    duel = spec.agents <= 2
-    # Rushing in wins most games and is found early. Getting past it takes much exploring.
-    patient = {"steps": 5_000_000, "num_envs": 256, "epochs": 1, "minibatches": 8, "lr": 3e-3}
-    return {
+    presets: Presets = {
         "all": {"steps": 1_000_000, "eval_episodes": 256},
-        "pg": {"entropy": 0.01} if duel else patient | {"entropy": 0.06, "gae_lambda": 0.8},
+        "pg": {"entropy": 0.01},
         "pg-ar": {
             "steps": 1_000_000,
             "encoder": "attention",
             "order": "random",
             "joint_entropy": 0.0,
         },
-        "value": {"steps": 1_000_000 if duel else 2_000_000, "value_scale": 0.5},
+        "value": {"value_scale": 0.5},
         "replay": {"buffer_float16": True, "rollout": 16, "n_step": 8, "td_lambda": 0.7},
     }
+    if spec.agents > 2:
+        presets["all"] |= {"steps": 2_000_000, "optimizer": "muon", "lr": 4e-3, "rollout": 16}
+        presets["pg"] = {"epochs": 1, "gae_lambda": 0.8, "entropy": 0.03}
+        presets["pqn"] = {
+            "lr": 2e-3,
+            "rollout": 32,
+            "minibatches": 8,
+            "td_lambda": 0.85,
+            "epsilon_decay": 0.1,
+        }
+    if spec.agents == 3:
+        # Rushing in wins most games and is found early. Getting past it takes much exploring.
+        presets["pg"] |= {"steps": 3_000_000, "entropy": 0.07}
+    return presets
 
 
 def _hosted(spec: Spec) -> Presets:

@@ -30,7 +30,7 @@ class Seating:
             return Task(self.spec, seats)
         features = self.features
         layout = features.size, features.obs_scale, features.cues, features.central
-        return Task(self.spec, seats, *layout)
+        return Task(self.spec, seats, *layout, features.standalone, features.points)
 
     def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
         seen, mover = (

@@ -1,186 +1,227 @@
-"""What a player can work out from one standard observation by counting cards.
+"""What a player can work out from one standard observation, told without naming a colour.
 
-Every feature counts cards by status. A *tally* is one integer whose base-64 digits count all
-cards, playable ones, dead ones and last copies, so that one sum over faces gives all four counts.
+Games that differ only by a permutation of the colours then look alike, so a lesson from one holds
+for all 120. To keep it so, a network names a hint by the newest card that it touches.
 """
 
-from collections.abc import Sequence
+from collections import OrderedDict
 from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate
+from functools import cache
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Float, Shaped
 
-from polymode.envs.hanabi.sizes import (
-    COLOURS,
-    COPIES,
-    FACES,
-    KNOWLEDGE_SIZE,
-    RANKS,
-    STATUSES,
-    Sizes,
-)
+from polymode.envs.hanabi import counting
+from polymode.envs.hanabi.counting import Counts, digits, whole
+from polymode.envs.hanabi.sizes import COLOURS, FACES, PERFECT_SCORE, RANKS, Sizes
+from polymode.fusion import apart
 from polymode.types import Cue
 
-# More than there are cards, and small enough for four digits to be exact in float32.
-BASE = 64
-POINTERS = 4
+# Each block has the observations on its last axis.
+Blocks = dict[str, Array]
 
-_COLOUR, _RANK = np.divmod(np.arange(FACES), RANKS)
-_FACE_COPIES = np.tile(COPIES, COLOURS)
-_CARD_FACE = np.repeat(np.arange(FACES), _FACE_COPIES)
-_IS_FINAL_COPY = np.diff(_CARD_FACE, append=FACES) > 0
-_OUTRANKS = (_COLOUR[:, None] == _COLOUR) & (_RANK[:, None] > _RANK)
-
-# Each table maps its first name to its second: a row for each source, a column for each result.
-TOP_TO_PLAYED = _OUTRANKS | np.eye(FACES, dtype=bool)
-TOP_TO_NEXT = _OUTRANKS.T & (_RANK[:, None] + 1 == _RANK)
-DISCARD_TO_FACE = _CARD_FACE[:, None] == np.arange(FACES)
-DISCARD_TO_CUT_OFF = _OUTRANKS.T[_CARD_FACE] & _IS_FINAL_COPY[:, None]
-FACE_TO_HINT = np.hstack([np.eye(COLOURS)[_COLOUR], np.eye(RANKS)[_RANK]])
+_FROM_ONE = np.arange(1, RANKS + 1, dtype=np.int32)[:, None]
+# The deck's last cards get an input each, since they decide who has another turn.
+ENDGAME = 6
+_OWN_CUES = "playable", "surely playable", "dead", "last copy", "pointed at", "pointed at, playable"
+_HINT_CUES = "is playable", "is dead", "is last copy"
 
 
 @dataclass(frozen=True)
 class CardFeatures:
-    """Six blocks, where a status is playable, dead or last copy, and hints are in action order.
-
-    - `[status, teammate, slot]`: the status of each visible card.
-    - `[status, player, slot]`: its probability for the card's holder, the observer first.
-    - `[playable or dead, player, slot]`: that probability is 1.
-    - `[status, hint]`: the cards with the status that the hint touches, as a share of a hand.
-    - `[status, hint]`: the status of the newest card that the hint touches.
-    - `[pointer, slot]`: the observer's cards that the last move's hint touched; the newest of them,
-      for a colour and for a rank; and the newest of them that may be playable.
-    """
+    """docs/hanabi.md lists the blocks. Saved policies depend on their order and meaning."""
 
     sizes: Sizes
-    obs_scale: float = 0.3
-    central: bool = True
+    obs_scale = 0.3
+    central = True
+    standalone = True
+    points = True
+
+    @property
+    def places(self) -> dict[str, np.ndarray]:
+        """Where each block's entries stand, in the block's shape."""
+        return _places(self.sizes)
 
     @property
     def size(self) -> int:
-        cards = self.sizes.players * self.sizes.hand
-        visible = cards - self.sizes.hand
-        return (
-            STATUSES * (visible + cards + 2 * self.sizes.hints)
-            + 2 * cards
-            + POINTERS * self.sizes.hand
-        )
+        return sum(block.size for block in self.places.values())
 
     @property
     def cues(self) -> tuple[Cue, ...]:
-        """What is known of a card bears on playing or discarding it, and a hint's effect on it."""
-        players, hand, hints = self.sizes.players, self.sizes.hand, self.sizes.hints
-        beliefs = STATUSES * (players - 1) * hand
-        by_hint = beliefs + (STATUSES + 2) * players * hand
-        pointers = by_hint + 2 * STATUSES * hints
-        of_card = [*range(beliefs, by_hint, players * hand), *range(pointers, self.size, hand)]
-        of_hint = range(by_hint, pointers, hints)
-        # For discards, plays and both kinds of hint: first action, count, and first features.
-        kinds = [
-            (0, hand, of_card),
-            (hand, hand, of_card),
-            (2 * hand, hints // 2, of_hint),
-            (2 * hand + hints // 2, hints // 2, [start + hints // 2 for start in of_hint]),
-        ]
-        roles = [(first, count, start) for first, count, starts in kinds for start in starts]
+        """What is known of a card bears on playing it, on discarding it and on pointing at it."""
+        places, hand = self.places, self.sizes.hand
+        visible = (self.sizes.players - 1) * hand
+        own = [places[name][0] for name in _OWN_CUES]
+        shown = [places[name] for name in _HINT_CUES] + [places["playable"][1:]]
+        roles = [(first, block) for first in (0, hand) for block in own]
+        for kind in range(2):
+            effects = [places[name][kind] for name in ("playable after", "touches playable")]
+            roles += [(2 * hand + kind * visible, block) for block in shown + effects]
         return tuple(
-            Cue(first + offset, start + offset, role)
-            for role, (first, count, start) in enumerate(roles)
-            for offset in range(count)
+            Cue(first + offset, int(feature), role)
+            for role, (first, block) in enumerate(roles)
+            for offset, feature in enumerate(block.ravel())
         )
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
-        players, hand, sections = self.sizes.players, self.sizes.hand, self.sizes.sections
-        rows = jnp.reshape(obs, (-1, self.sizes.observation))
-        ends = accumulate(sections.values())
-        part = {
-            name: rows[:, end - width : end].astype(jnp.int32)
-            for (name, width), end in zip(sections.items(), ends, strict=True)
-        }
-        cards = part["teammates"].reshape(-1, players - 1, hand, FACES)
-        possible = part["knowledge"].reshape(-1, players, hand, KNOWLEDGE_SIZE)[..., :FACES]
-
-        left, tally = _faces(part["fireworks"], part["discards"])
-        held = _total([cards[:, :, slot] for slot in range(hand)])
-        _, *visible = _digits(_product("rtsf,rf->rts", cards, tally))
-        _, *touched = _digits(_by_hint(held * tally[:, None]))
-        beliefs = _beliefs(possible, held, left, tally)
-        blocks = [
-            *visible,
-            *beliefs,
-            *(count / hand for count in touched),
-            *_newest_touched(cards, tally),
-            *_pointers(part["last_move"], beliefs[0][:, :hand] > 0, players),
-        ]
-        derived = jnp.concatenate([block.astype(jnp.float32) for block in blocks], axis=-1)
-        return jnp.clip(derived, 0, 1).reshape(*obs.shape[:-1], self.size)
+        rows = apart(lambda: obs.reshape(-1, self.sizes.observation).astype(bool))
+        # Flat, or XLA only relabels the axes and every reader strides through memory.
+        columns = apart(lambda: rows.T.ravel()).reshape(rows.shape[::-1])
+        blocks = _blocks(self.sizes, columns).values()
+        flat = [block.reshape(-1, block.shape[-1]) for block in blocks]
+        derived = apart(lambda: jnp.concatenate([block.astype(jnp.float32) for block in flat]))
+        return jnp.clip(derived.T, 0, 1).reshape(*obs.shape[:-1], self.size)
 
 
-def _faces(tops: Array, discards: Array) -> tuple[Int[Array, "row face"], Int[Array, "row face"]]:
-    """For each face: the copies in hands or in the deck, and the tally of one such card."""
-    played = _mapped(tops, TOP_TO_PLAYED)
-    left = _FACE_COPIES - played - _mapped(discards, DISCARD_TO_FACE)
-    playable = jnp.where(_RANK == 0, 1 - played, _mapped(tops, TOP_TO_NEXT))
-    dead = played + _mapped(discards, DISCARD_TO_CUT_OFF) > 0
-    last_copy = ~dead & (left == 1)
-    return left, 1 + BASE * playable + BASE**2 * dead + BASE**3 * last_copy
+@cache
+def _places(sizes: Sizes) -> dict[str, np.ndarray]:
+    places, start = {}, 0
+    example = jax.ShapeDtypeStruct((sizes.observation, 1), bool)
+    # JAX would sort a plain dictionary.
+    shapes = jax.eval_shape(lambda obs: OrderedDict(_blocks(sizes, obs)), example)
+    for name, block in shapes.items():
+        places[name] = start + np.arange(block.size).reshape(block.shape[:-1])
+        start += block.size
+    return places
 
 
-def _beliefs(possible: Array, held: Array, left: Array, tally: Array) -> list[Array]:
-    """The chance of each status for every card, then whether it is surely playable or dead."""
-    unseen = (left - _total([held[:, teammate] for teammate in range(held.shape[1])]))[:, None]
-    # A teammate cannot see its own hand, so those cards are candidates again.
-    candidates = jnp.concatenate([unseen, unseen + held], axis=1) * tally[:, None]
-    total, *counts = _digits(_product("rpsf,rpf->rps", possible, candidates))
-    total = jnp.maximum(total, 1)
-    return [*(count / total for count in counts), *(count == total for count in counts[:2])]
+def _blocks(sizes: Sizes, obs: Shaped[Array, "feature row"]) -> Blocks:
+    part = counting.sections(sizes, obs)
+    counts = apart(lambda: counting.count(sizes, part))
+    possible, named_colour, named_rank = counting.knowledge(sizes, part)
+    candidates = jnp.where(possible, counts.unseen[:, None], 0)
+    by_colour, by_rank = apart(lambda: (jnp.sum(candidates, 3), jnp.sum(candidates, 2)))
+    move = _last_move(sizes, part["last_move"])
+
+    known = _beliefs(by_rank) | {
+        "colour named": named_colour.any(2),
+        "rank named": named_rank.any(2),
+        "colours left": jnp.sum(whole(possible.any(3)), 2) / COLOURS,
+        "ranks left": jnp.sum(whole(possible.any(2)), 2) / RANKS,
+    }
+    named = known["colour named"] | known["rank named"]
+    pointed = _pointed_at(sizes, move, known["may be playable"])
+    visible = _visible(counts, named[1:])
+    hints = _hints(counts, by_colour[1:], by_rank[1:], visible["is playable"], named[1:])
+    table = _table(sizes, part, counts, move)
+    return known | pointed | visible | hints | table | {"outputs": _outputs(sizes, counts)}
 
 
-def _newest_touched(cards: Array, tally: Array) -> list[Array]:
-    # With weights that double, the newest card outweighs all the older ones together.
-    weights = _total([cards[:, :, slot] * 2**slot for slot in range(cards.shape[2])])
-    total, *by_status = _digits(_by_hint(weights * tally[:, None]))
-    return [2 * weight > total for weight in by_status]
+def _beliefs(by_rank: Array) -> Blocks:
+    """`[player, slot]`: what the card's holder can tell from hints and from counting."""
+    size, playable, dead, last_copy, following = digits(jnp.sum(by_rank, 2))
+    size = jnp.maximum(size, 1)
+    return {
+        "playable": playable / size,
+        "dead": dead / size,
+        "last copy": last_copy / size,
+        "next": following / size,
+        "may be playable": playable > 0,
+        "surely playable": playable == size,
+        "surely dead": dead == size,
+        "own rank": digits(by_rank[0])[0] / size[0, :, None],
+    }
 
 
-def _pointers(last_move: Array, may_be_playable: Array, players: int) -> list[Array]:
-    hand = may_be_playable.shape[1]
-    # The section begins with the mover, four kinds of move, the target, the colour and the rank.
-    by_colour, by_rank, at_observer = (last_move[:, players + at, None] for at in (2, 3, 4))
-    start = 2 * players + 4 + COLOURS + RANKS
-    touched = last_move[:, start : start + hand] * at_observer
+def _last_move(sizes: Sizes, move: Array) -> Blocks:
+    widths = {
+        "mover": sizes.players,
+        "kind": 4,
+        "target": sizes.players,
+        "colour": COLOURS,
+        "rank": RANKS,
+        "touched": sizes.hand,
+        "slot": sizes.hand,
+        "face": FACES,
+        "effects": 2,
+    }
+    return dict(zip(widths, jnp.split(move, np.cumsum(list(widths.values()))[:-1]), strict=True))
+
+
+def _pointed_at(sizes: Sizes, move: Blocks, may_be_playable: Array) -> Blocks:
+    """`[player, slot]`: the cards that the last move's hint touched."""
+    touched = move["target"][:, None] & move["touched"]
+    newer = np.triu(np.ones((sizes.hand, sizes.hand), bool), 1)[..., None]
 
     def newest(marks: Array) -> Array:
-        return marks * (_mapped(marks, np.tri(hand, k=-1)) == 0)
+        return marks & ~(marks[:, None] & newer).any(2)
 
-    focus = newest(touched)
-    return [touched, focus * by_colour, focus * by_rank, newest(touched * may_be_playable)]
-
-
-def _by_hint(by_face: Int[Array, "row teammate face"]) -> Int[Array, "row kind teammate value"]:
-    sums = _mapped(by_face.reshape(-1, FACES), FACE_TO_HINT)
-    return sums.reshape(*by_face.shape[:2], 2, RANKS).swapaxes(1, 2)
+    return {
+        "touched": touched,
+        "pointed at": newest(touched),
+        "pointed at, playable": newest(touched & may_be_playable),
+    }
 
 
-def _digits(tallies: Int[Array, "row ..."]) -> list[Int[Array, "row item"]]:
-    flat = lax.collapse(tallies, 1)
-    return [lax.rem(lax.div(flat, BASE**place), BASE) for place in range(1 + STATUSES)]
+def _visible(counts: Counts, named: Array) -> Blocks:
+    """`[teammate, slot]`: what the observer sees of a card."""
+    colour, rank = (x[:, :, None] == _FROM_ONE for x in (counts.colours, counts.ranks))
+    tallies = jnp.sum(
+        jnp.sum(jnp.where(colour[:, :, :, None] & rank[:, :, None], counts.tallies, 0), 3), 2
+    )
+    _, playable, dead, last_copy, following = digits(apart(lambda: tallies))
+    faces = (counts.colours * RANKS + counts.ranks).reshape(-1, tallies.shape[-1])
+    others = ~np.eye(len(faces), dtype=bool)[..., None]
+    twins = (faces[:, None] == faces) & (faces > 0) & others
+    return {
+        "is playable": playable,
+        "is dead": dead,
+        "is last copy": last_copy,
+        "is next": following,
+        "rank": rank,
+        "twin": twins.any(1).reshape(tallies.shape),
+        "twin named": (twins & named.reshape(faces.shape)).any(1).reshape(tallies.shape),
+    }
 
 
-def _mapped(counts: Array, table: np.ndarray) -> Array:
-    return _product("rs,st->rt", counts, table)
+def _hints(
+    counts: Counts, by_colour: Array, by_rank: Array, playable: Array, named: Array
+) -> Blocks:
+    """`[colour or rank, teammate, slot]`: what naming that of the card would do."""
+    values, hand = jnp.stack([counts.colours, counts.ranks]), counts.ranks.shape[1]
+    alike = (values[:, :, :, None] == values[:, :, None]) & (values[:, :, None] > 0)
+    chosen = values[:, :, :, None] == _FROM_ONE
+    size, hits, *_ = digits(jnp.sum(jnp.where(chosen, jnp.stack([by_colour, by_rank]), 0), 3))
+    pairs = [alike[:, :, slot, :slot] for slot in range(1, hand)]
+    return {
+        "playable after": hits / jnp.maximum(size, 1),
+        "touches playable": jnp.sum(jnp.where(alike, playable[:, None], 0), 3) / 3,
+        "touches unnamed": jnp.sum(whole(alike & ~named[:, None]), 3) / 3,
+        "alike": jnp.concatenate(pairs, 2),
+    }
 
 
-def _product(subscripts: str, *operands: Array | np.ndarray) -> Array:
-    """An exact `einsum` of integers, done in floats because only those are fast."""
-    floats = (operand.astype(np.float32) for operand in operands)
-    return jnp.einsum(subscripts, *floats, precision="highest").astype(jnp.int32)
+def _table(sizes: Sizes, part: Blocks, counts: Counts, move: Blocks) -> Blocks:
+    deck, score = jnp.sum(whole(part["deck"]), 0), jnp.sum(counts.heights, 0)
+    reach = jnp.sum(counts.reach, 0)
+    named_height = jnp.sum(jnp.where(move["colour"], counts.heights + 1, 0), 0)
+    # How many more cards may be discarded before the best score slips out of reach.
+    pace = deck + sizes.players - (reach - score)
+    return {
+        "short hands": part["short_hands"],
+        "endgame": part["deck"][:ENDGAME],
+        "tokens": part["tokens"],
+        "lives": part["lives"][1:],
+        "heights": jnp.sum(whole(counts.heights[:, None] >= _FROM_ONE), 0) / COLOURS,
+        "progress": jnp.stack([deck / sizes.deck, score / PERFECT_SCORE, pace / 16]),
+        "pace": pace >= _FROM_ONE - 1,
+        "points lost": PERFECT_SCORE - reach >= _FROM_ONE,
+        **{f"last {name}": move[name] for name in ("mover", "kind", "rank", "slot", "effects")},
+        "last colour's height": named_height == _FROM_ONE,
+        "last card's rank": move["face"].reshape(COLOURS, RANKS, -1).any(0),
+    }
 
 
-def _total(terms: Sequence[Array]) -> Array:
-    """A sum written out, which a CPU does faster than a reduction over a short middle axis."""
-    return reduce(jnp.add, terms)
+def _outputs(sizes: Sizes, counts: Counts) -> Array:
+    """`[action]`: the output that scores it. For hints, `[colour or rank, teammate, slot]`."""
+    values, hand = jnp.stack([counts.colours, counts.ranks]), sizes.hand
+    slots = np.arange(hand, dtype=np.int32)[:, None, None]
+    newest = jnp.where(values[:, :, :, None] == _FROM_ONE, slots, 0).max(2)
+    firsts = hand * np.arange(2, 2 * sizes.players, dtype=np.int32).reshape(2, -1, 1, 1)
+    hints = (firsts + newest).reshape(sizes.hints, -1)
+    own = jnp.broadcast_to(
+        np.arange(2 * hand, dtype=np.int32)[:, None], (2 * hand, hints.shape[-1])
+    )
+    return jnp.concatenate([own, hints]) / 255

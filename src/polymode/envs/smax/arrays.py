@@ -6,7 +6,6 @@ scatters over a leading axis are several times slower.
 
 import functools
 import operator
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -46,22 +45,3 @@ def uniform_pair(
     words = jax.random.bits(key, (rows * games,), jnp.uint32).reshape(rows, games)
     high, low = (((half.astype(jnp.int32)) + 0.5) / 2**16 for half in (words >> 16, words & 0xFFFF))
     return high, low
-
-
-def games_first(compute: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
-    """The results of `compute`, with the last axis moved to the front.
-
-    On a CPU, XLA would merge the computation into the transposition and run both one number at a
-    time. It merges nothing across a conditional, so one that is always taken keeps them apart.
-    """
-
-    def blank() -> tuple[Array, ...]:
-        return tuple(jnp.zeros(result.shape, result.dtype) for result in jax.eval_shape(compute))
-
-    def kept_apart() -> tuple[Array, ...]:
-        return jax.lax.cond(jax.lax.optimization_barrier(jnp.array(True)), compute, blank)
-
-    return tuple(
-        result.reshape(-1, result.shape[-1]).T.reshape(-1, *result.shape[:-1])
-        for result in jax.lax.platform_dependent(cpu=kept_apart, default=compute)
-    )

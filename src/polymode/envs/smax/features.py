@@ -27,6 +27,7 @@ class BattleFeatures:
     obs_scale = 1.0
     # The state already shows every unit, so critics and mixers are spared these.
     central = False
+    standalone = points = False
 
     def __init__(self, battle: Map) -> None:
         self.battle, self.enemies = battle, len(battle.enemies)

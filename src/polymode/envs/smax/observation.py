@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from polymode.envs.smax.arrays import games_first
 from polymode.envs.smax.maps import Map
 from polymode.envs.smax.state import FIRST_ATTACK, Figures, State, figures_of, heading
+from polymode.fusion import games_first
 from polymode.types import Entities, Observation, Spec
 
 # Where a unit's position stands in its row.

@@ -10,7 +10,7 @@ ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2
 	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
 	libboost-filesystem-dev
 
-.PHONY: demo test lint benchmark peers football football-packages
+.PHONY: demo test lint results benchmark peers football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+results: $(VENV)/.installed
+	$(BIN)/polymode reproduce --summaries results --markdown > docs/results.md
 
 benchmark: $(VENV)/.installed peers
 	$(BIN)/pip install --quiet --editable '.[pettingzoo]'

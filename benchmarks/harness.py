@@ -1,8 +1,6 @@
 """Running the command line as a user would, and measuring it."""
 
-import contextlib
 import os
-import platform
 import subprocess
 import sys
 import time
@@ -13,6 +11,7 @@ from typing import NamedTuple
 import jax
 
 import polymode
+from polymode.training.devices import machine
 
 OUT = Path("runs/benchmarks")
 PEERS = Path(os.environ.get("PEERS", ".venv-peers"), "bin", "python")
@@ -82,12 +81,5 @@ def row(*cells: object) -> None:
 
 
 def hardware() -> str:
-    device = jax.devices()[0]
-    if device.platform != "cpu":
-        return device.device_kind
-    model = platform.processor() or platform.machine()
-    with contextlib.suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        model = next(line for line in lines if line.startswith("model name")).split(": ")[1]
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return f"{model}, {cores} core{'' if cores == 1 else 's'}"
+    return f"{machine()}, {cores} core{'' if cores == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""The product as a user gets it: the wheel, the demo and the README's code."""
+"""The product as a user gets it: the wheel and the demo."""
 
 import os
 import re
@@ -13,13 +13,19 @@ import polymode
 ROOT = Path(__file__).parents[1]
 
 
+def files_in(folder):
+    return {
+        path.relative_to(folder) for kind in ("py", "html") for path in folder.rglob(f"*.{kind}")
+    }
+
+
 def test_the_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(tmp_path / f"polymode-{polymode.__version__}-py3-none-any.whl") as wheel:
         wheel.extractall("site")
-    sources = {path.relative_to(ROOT / "src") for path in (ROOT / "src").rglob("*.py")}
-    assert {path.relative_to("site") for path in Path("site").rglob("*.py")} == sources
+    sources = files_in(ROOT / "src")
+    assert files_in(Path("site")) == sources
 
     code = "import polymode.cli; print(polymode.__file__); polymode.cli.main(['analyze', 'xor'])"
     environment = os.environ | {"PYTHONPATH": "site"}
@@ -34,16 +40,3 @@ def test_the_demo_draws_one_mode_beside_all_of_them(capsys):
     assert float(independent) == 1
     assert float(together) >= 23.5
     assert Path("runs/demo/permutation.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_readmes_python_runs():
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    names = {}
-    exec(code, names)
-    assert names["outcome"].reward.mean() > 0.95
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from polymode.report.animation import render
     from polymode.report.page import write_report
     from polymode.spec import Entities, Spec
+    from polymode.study.judging import Reproduction
+    from polymode.study.reproducing import reproduce
     from polymode.training.evaluation import evaluate
     from polymode.training.hosts import hosts
     from polymode.training.policy import Policy, load
@@ -34,6 +36,7 @@ __all__ = [
     "Outcome",
     "Policy",
     "PolymodeError",
+    "Reproduction",
     "Result",
     "Run",
     "RunError",
@@ -52,6 +55,7 @@ __all__ = [
     "load",
     "make",
     "render",
+    "reproduce",
     "resume",
     "train",
     "write_report",
@@ -66,6 +70,7 @@ _HOMES = {
     "Observation": "types",
     "Outcome": "types",
     "Policy": "training.policy",
+    "Reproduction": "study.judging",
     "Result": "envs.hosted.simulator",
     "Run": "training.runs",
     "Sight": "envs.hosted.simulator",
@@ -82,6 +87,7 @@ _HOMES = {
     "load": "training.policy",
     "make": "envs.registry",
     "render": "report.animation",
+    "reproduce": "study.reproducing",
     "resume": "training.runs",
     "train": "training.runs",
     "write_report": "report.page",

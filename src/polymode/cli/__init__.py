@@ -16,6 +16,7 @@ from polymode.cli import (
     modes,
     render,
     report,
+    reproduce,
     resume,
     train,
 )
@@ -31,6 +32,7 @@ COMMANDS = {
     "modes": modes,
     "render": render,
     "export": export,
+    "reproduce": reproduce,
     "list": listing,
 }
 

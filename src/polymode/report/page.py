@@ -1,7 +1,6 @@
 """The report: one HTML page that needs no other file, and its figures and numbers beside it."""
 
 import json
-from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -54,21 +53,20 @@ def write_page(
             prefix = f"{number}-" * (len(comparison.tables) > 1)
             galleries = illustrator.galleries(table, prefix) if pictures else {}
             sections.append(_section(table, folder, prefix) | {"galleries": galleries})
-    template = jinja2.Template(
-        files(__package__).joinpath("page.html").read_text("utf-8"),
+    values = {"left_out": comparison.left_out, "command": command, "files": folder.name}
+    write_output(path, fill_template("page.html", sections=sections, **values))
+
+
+def fill_template(name: str, **values: Any) -> bytes:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = template.render(
-        sections=sections,
-        left_out=comparison.left_out,
-        command=command,
-        files=folder.name,
-        version=polymode.__version__,
-    )
-    write_output(path, page.encode(errors="replace"))
+    page = templates.get_template(name).render(version=polymode.__version__, **values)
+    return page.encode(errors="replace")
 
 
 def _section(table: Table, folder: Path, prefix: str) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """The devices that a run uses, and the defaults that follow from them."""
 
 import os
+import platform
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -43,9 +45,20 @@ def describe(devices: list[jax.Device]) -> str:
     return f"{len(devices)} × {kind}" + f" on {hosts} hosts" * (hosts > 1)
 
 
-def scaled_defaults(defaults: dict[str, Any], steps: int | None, platform: str) -> dict[str, Any]:
+def machine() -> str:
+    """The model of the accelerator, or else of the processor."""
+    device = jax.devices()[0]
+    if device.platform != "cpu":
+        return device.device_kind
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        return next(line for line in lines if line.startswith("model name")).split(": ")[1]
+    return platform.processor() or platform.machine()
+
+
+def scaled_defaults(defaults: dict[str, Any], steps: int | None, backend: str) -> dict[str, Any]:
     """Larger batches on an accelerator, but never fewer updates than the defaults make."""
-    if platform == "cpu":
+    if backend == "cpu":
         return defaults
     scale = ACCELERATOR_SCALE
     while scale > 1 and steps is not None and steps < scale * defaults["steps"]:

@@ -1,0 +1,97 @@
+"""What each budget trains, and about how long that takes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from polymode.methods.registry import METHODS
+from polymode.study.testbeds import BRIDGE, DUEL, GAMES, MAPS, PG, PITCHES, TABLES, TESTBED_OF, VD
+
+_SHARED: dict[str, dict[str, Any]] = {
+    # Under uniform exploration every cell is seen equally, so a misfit is the mixer's own.
+    "matrix": {"evals": 1, "epsilon_end": 1.0, "ladder_top": 1.0},
+    "bridge": {"evals": 1, "eval_episodes": 256},
+    "smax": {"evals": 1, "eval_episodes": 1000, "eval_greedy": True},
+    "hanabi": {"evals": 1},
+}
+# CPU-seconds for a million steps on one core of a 2.6 GHz Xeon, by testbed or environment.
+_SECONDS: dict[str, dict[str, float]] = {
+    "matrix": {"": 5, "pg-ar": 10, "cds": 20, "sad": 20},
+    "bridge": {"": 12, "pg-ar": 20, "cds": 16, "sad": 18},
+    "smax": {"": 55, "pg-id": 35},
+    "smax:3m": {"": 30, "pg-id": 20},
+    "football": {"": 13_000},
+    PITCHES[0]: {"": 5400},
+    PITCHES[-1]: {"": 4800},
+    "hanabi": {"": 60, "sad": 400},
+    "hanabi:2": {"": 30, "sad": 130},
+    "duel": {"": 18, "pg-ar": 75},
+}
+_SECONDS_TO_COMPILE = 15
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One comparison: every method gets the same steps and seeds."""
+
+    env: str
+    methods: tuple[str, ...]
+    seeds: int
+    steps: int
+
+    @property
+    def name(self) -> str:
+        return self.env.replace(":", "-")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What differs from the defaults, among the settings that these methods have."""
+        known = {key for name in self.methods for key in METHODS[name].settings.__struct_fields__}
+        return {k: v for k, v in _SHARED.get(TESTBED_OF[self.env], {}).items() if k in known}
+
+    @property
+    def cpu_seconds(self) -> float:
+        rates = _SECONDS.get(self.env) or _SECONDS[TESTBED_OF[self.env]]
+        millions = self.seeds * self.steps / 1e6
+        return sum(_SECONDS_TO_COMPILE + millions * rates.get(m, rates[""]) for m in self.methods)
+
+    def only(self, methods: set[str]) -> "Trial":
+        return replace(self, methods=tuple(name for name in self.methods if name in methods))
+
+
+def _trials(
+    envs: tuple[str, ...], methods: tuple[str, ...], seeds: int, steps: float
+) -> list[Trial]:
+    return [Trial(env, methods, seeds, int(steps)) for env in envs]
+
+
+_EVERY = *PG, "iql", *VD
+_SMAX = "pg-id", "pg-ind", "qmix", "pqn"
+_FOOTBALL = "pg-id", "pg-ind", "pg-ar", "cds"
+_HANABI = "pg-id", "vdn", "sad"
+_DUEL = "pg-ar", "pg-ind"
+
+BUDGETS: dict[str, list[Trial]] = {
+    "quick": [
+        *_trials(GAMES, (*PG[:4], *VD[:3]), 5, 3e5),
+        *_trials((BRIDGE,), PG[:4], 5, 3e5),
+        *_trials(MAPS[:1], ("pg-id", "qmix", "pqn"), 3, 3e5),
+        *_trials(TABLES[:1], _HANABI, 3, 2e5),
+        *_trials((DUEL,), _DUEL, 5, 2e5),
+        *_trials(PITCHES[:1], _FOOTBALL, 1, 5e3),
+    ],
+    "standard": [
+        *_trials((*GAMES, BRIDGE), _EVERY, 10, 3e5),
+        *_trials(MAPS, _SMAX, 3, 5e5),
+        *_trials(TABLES[:1], _HANABI, 3, 5e5),
+        *_trials(TABLES[1:], _HANABI, 1, 5e5),
+        *_trials((DUEL,), _DUEL, 5, 1e6),
+        *_trials(PITCHES[:1], _FOOTBALL, 1, 5e5),
+    ],
+    "paper": [
+        *_trials((*GAMES, BRIDGE), _EVERY, 10, 1e6),
+        *_trials(MAPS, _SMAX, 6, 1e7),
+        *_trials((DUEL,), _DUEL, 6, 1e7),
+        *_trials(PITCHES, _FOOTBALL, 6, 5e7),
+        *_trials(TABLES, _HANABI, 3, 1e10),
+    ],
+}

@@ -1,0 +1,84 @@
+"""A reproduction as text: for the terminal, as Markdown and as a page."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from polymode.report.comparison_text import WIDTH
+from polymode.report.page import fill_template
+from polymode.study.evidence import FAILS
+from polymode.study.judging import Finding, Reproduction
+from polymode.training.folder import write_output
+
+# A heading, a paragraph, or a table with its heading row first.
+Block = tuple[str, str | list[list[str]]]
+
+TITLE = "The study's claims"
+_STUDY = (
+    'Fu et al., "Revisiting Some Common Practices in Cooperative Multi-Agent Reinforcement '
+    'Learning" (ICML 2022), make seven claims. Each is split into checks here. It holds if all of '
+    "them do, and does not if one fails. A verdict is about this implementation at this budget."
+)
+_RULES = (
+    "A check on a count of seeds is a sign test at 5%, which takes at least 5 seeds. A check on a "
+    "difference uses Welch's 95% interval, which takes at least 3. Figures are means with 95% "
+    "intervals over seeds. Where there is one seed, an interval is over its episodes alone, and "
+    "says nothing of other seeds."
+)
+
+
+def describe(found: Reproduction) -> str:
+    lines = []
+    for finding in found.findings:
+        lines += textwrap.wrap(f"{finding.claim}. {finding.text}", WIDTH, subsequent_indent="   ")
+        lines.append(f"   {finding.verdict.capitalize()} (checks: {finding.tally})")
+        failed = (check for check in finding.checks if check.verdict == FAILS)
+        lines += [f"     Not so: {c.statement}, on {c.env} ({c.measured})" for c in failed]
+    lines += [f"Left out {name}: {why}" for name, why in found.left_out.items()]
+    return "\n".join([*lines, *[f"\nReport: {found.report}"] * bool(found.report)])
+
+
+def as_markdown(found: Reproduction) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"[\\`*<>|&]|\](?=\()", r"\\\g<0>", " ".join(text.split()))
+
+    parts = [f"# {TITLE}"]
+    for kind, content in _blocks(found):
+        if isinstance(content, str):
+            text = plain(content)
+            filled = textwrap.fill(text, WIDTH, break_on_hyphens=False)
+            parts.append(f"## {text}" if kind == "heading" else filled)
+        else:
+            rows = [f"| {' | '.join(map(plain, row))} |" for row in content]
+            parts.append("\n".join([rows[0], "|---" * len(content[0]) + "|", *rows[1:]]))
+    return "\n\n".join(parts) + "\n"
+
+
+def write_claims_page(found: Reproduction, path: Path, comparisons: dict[str, str]) -> None:
+    """`comparisons` leads from each environment to the page with its learning curves."""
+    page = fill_template("claims.html", title=TITLE, blocks=_blocks(found), links=comparisons)
+    write_output(path, page)
+
+
+def _blocks(found: Reproduction) -> Iterator[Block]:
+    yield "text", _STUDY
+    rows = [[str(f.claim), f.text, f.verdict.capitalize(), f.tally] for f in found.findings]
+    yield "overview", [["No.", "Claim", "Verdict", "Checks"], *rows]
+    yield "text", _RULES
+    if machines := sorted({run.machine for run in found.summaries}):
+        yield "text", f"Measured on: {'; '.join(machines)}. A first seed's time includes compiling."
+    for name, why in found.left_out.items():
+        yield "text", f"Left out {name}: {why}"
+    for finding in found.findings:
+        yield from _section(finding)
+
+
+def _section(finding: Finding) -> Iterator[Block]:
+    yield "heading", f"Claim {finding.claim}: {finding.verdict}"
+    yield "text", f"{finding.text} {finding.rule}"
+    yield "overview", [["Our budget", "The study's"], [finding.budget, finding.study_budget]]
+    checks = [[c.env, c.statement, c.measured, c.verdict.split(" at ")[0]] for c in finding.checks]
+    yield "overview", [["Environment", "Check", "Measured", "Verdict"], *checks]
+    for table in finding.tables:
+        yield "figures", table

@@ -1,0 +1,43 @@
+"""The shipped policies. They stand for users' finished runs: never regenerate them."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import onnxruntime
+import pytest
+
+import polymode
+from benchmarks import openspiel_hanabi
+
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+NAMES = [*(f"hanabi-{n}" for n in range(2, 6)), "smax-2s3z", "smax-2m_vs_1z", "bridge", "football"]
+
+
+def test_each_is_small_and_has_its_command():
+    assert {path.name for path in PRETRAINED.iterdir()} == {*NAMES, "README.md"}
+    for name in NAMES:
+        assert sum(file.stat().st_size for file in (PRETRAINED / name).iterdir()) < 3e6
+        assert f"--out runs/{name}" in (PRETRAINED / "README.md").read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_exports_and_scores_as_it_did(name):
+    run = polymode.Run(PRETRAINED / name)
+    exported = onnxruntime.InferenceSession(polymode.export(run, "policy.onnx"))
+    assert exported.get_inputs()[0].shape[-1] == run.policy().spec.obs_size
+    if name == "football" and not (find_spec("gfootball") or os.environ.get("CI")):
+        pytest.skip("The football engine is not installed.")
+    logged = run.result["eval"]
+    episodes, options = (24, {"workers": 1}) if name == "football" else (128, {})
+    now = polymode.evaluate(run, episodes=episodes, greedy=logged["greedy"], **options)
+    assert now["steps"] == run.result["steps"]
+    assert now["return"] == pytest.approx(logged["return"], rel=0.2 if options else 0.04)
+
+
+def test_hanabi_is_as_strong_in_openspiel():
+    assert openspiel_hanabi.play(polymode.load(PRETRAINED / "hanabi-2"), 2, 50, 0).mean() > 23
+
+
+def test_a_shipped_policy_can_be_watched():
+    assert polymode.render(PRETRAINED / "smax-2m_vs_1z", "duel.gif").read_bytes()[:3] == b"GIF"

@@ -1,6 +1,6 @@
 """What each budget trains, and about how long that takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polymode.methods.registry import METHODS
@@ -37,6 +37,7 @@ class Trial:
     methods: tuple[str, ...]
     seeds: int
     steps: int
+    changes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -46,7 +47,8 @@ class Trial:
     def settings(self) -> dict[str, Any]:
         """What differs from the defaults, among the settings that these methods have."""
         known = {key for name in self.methods for key in METHODS[name].settings.__struct_fields__}
-        return {k: v for k, v in _SHARED.get(TESTBED_OF[self.env], {}).items() if k in known}
+        shared = _SHARED.get(TESTBED_OF[self.env], {})
+        return {key: value for key, value in shared.items() if key in known} | self.changes
 
     @property
     def cpu_seconds(self) -> float:
@@ -77,7 +79,7 @@ BUDGETS: dict[str, list[Trial]] = {
         *_trials(MAPS[:1], ("pg-id", "qmix", "pqn"), 3, 3e5),
         *_trials(TABLES[:1], _HANABI, 3, 2e5),
         *_trials((DUEL,), _DUEL, 5, 2e5),
-        *_trials(PITCHES[:1], _FOOTBALL, 1, 5e3),
+        Trial(PITCHES[0], _FOOTBALL, 1, 5000, {"num_envs": 8, "evals": 1, "eval_episodes": 2}),
     ],
     "standard": [
         *_trials((*GAMES, BRIDGE), _EVERY, 10, 3e5),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from polymode.errors import UsageError
 from polymode.study import rules
+from polymode.study.budgets import BUDGETS
 from polymode.study.evidence import Check
 from polymode.study.summaries import Evidence
 from polymode.study.testbeds import BRIDGE, DUEL, GAMES, MAPS, PG, PITCHES, TABLES, VD
@@ -114,6 +115,6 @@ def find_claims(numbers: int | str | Iterable[int | str] | None) -> list[Claim]:
     for name in names:
         if name not in by_name:
             listing = "".join(f"\n  {claim.number}  {claim.text}" for claim in CLAIMS)
-            hint = f" A budget goes after --budget: --budget {name}." * name.isalpha()
+            hint = f" A budget goes after --budget: --budget {name}." * (name in BUDGETS)
             raise UsageError(f"There is no claim {name!r}.{hint} Name any by number:{listing}")
     return [claim for name, claim in by_name.items() if name in names or not names]

@@ -15,7 +15,7 @@ from polymode.training.evaluation import new_player
 from polymode.training.runs import Run
 
 FOOTBALL_EPISODES, SHORT_RUN_EPISODES = 100, 16
-# A run that is shorter than its episodes would be is not worth a long evaluation.
+# Below this, the full evaluation would take longer than the training.
 SHORT_RUN_STEPS = 50_000
 Found = dict[str, Any]
 

@@ -1,0 +1,121 @@
+"""The command, on a budget small enough for a test."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import polymode
+from polymode.cli import main
+from polymode.experiments.plan import plan_runs
+from polymode.study import reproducing
+from polymode.study.budgets import BUDGETS, Trial
+from polymode.study.claims import CLAIMS
+from polymode.study.summaries import read_folder
+from polymode.training.signals import Interrupted
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def no_engine(monkeypatch):
+    monkeypatch.setattr(reproducing, "find_spec", lambda name: None)
+
+
+def test_it_trains_what_a_claim_needs_and_goes_on_after_a_stop(monkeypatch, capsys):
+    trials = [Trial("xor", ("pg-ind", "vdn"), 5, 50_000), Trial("bridge", ("pg-ind",), 1, 4000)]
+    monkeypatch.setitem(BUDGETS, "quick", trials)
+    line = ["--out", "out", "--jobs", "1", "--json"]
+
+    def stopped(env, *arguments, **options):
+        if env == "bridge":
+            raise Interrupted("Stopped.", 2)
+        return polymode.compare(env, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reproducing, "compare", stopped)
+        assert main(["reproduce", "3", *line]) == 130
+    assert "Stopped during bridge. Repeat the command to go on." in capsys.readouterr().err
+    assert not Path("out/xor/vdn").exists()
+    assert len(read_folder(Path("out/summaries"))) == 5
+
+    assert main(["reproduce", "3", "1", *line]) == 0
+    out, err = capsys.readouterr()
+    assert "5 finished earlier" in err
+    found = json.loads(out)
+    checks = {(c["env"], c["statement"]): c for f in found["claims"] for c in f["checks"]}
+    assert checks["xor", "pg-ind settles on one mode"]["verdict"] == "holds"
+    assert checks["xor", "no seed of vdn fits the payoff"]["verdict"] == "holds"
+    assert checks["xor", "pg-ar covers every mode"]["measured"] == "not run"
+    assert [claim["verdict"] for claim in found["claims"]] == ["undecided at this budget"] * 2
+    misfits = [run["figures"]["misfit"] for run in found["runs"] if run["method"] == "vdn"]
+    assert misfits == pytest.approx([1] * 5, abs=0.05)
+    assert found["runs"][-1]["figures"]["optimal"] == 0
+    assert 'href="xor/report.html"' in Path(found["report"]).read_text()
+    assert (
+        polymode.reproduce([1, 3], summaries="out/summaries").as_dict()["claims"] == found["claims"]
+    )
+
+    monkeypatch.setitem(BUDGETS, "quick", [Trial("xor", ("vdn",), 5, 60_000)])
+    assert main(["reproduce", "1", *line]) == 2
+    assert "with steps=50000, not steps=60000" in capsys.readouterr().err
+
+
+def test_quick_skips_a_missing_simulator_and_standard_refuses(no_engine, capsys):
+    assert main(["reproduce", "5", "--budget", "standard", "--out", "out"]) == 2
+    assert "make football" in capsys.readouterr().err
+    assert not Path("out").exists()
+    assert main(["reproduce", "5", "--out", "out"]) == 0
+    shown = capsys.readouterr().out
+    assert "Undecided at this budget" in shown
+    assert "Left out football:academy_3_vs_1_with_keeper" in shown
+
+
+def test_the_papers_budget_prints_its_cost_before_it_trains(monkeypatch, capsys):
+    def stopped(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(reproducing, "compare", stopped)
+    assert main(["reproduce", "6", "--budget", "paper", "--quiet"]) == 130
+    before = capsys.readouterr().err
+    assert main(["reproduce", "6", "--budget", "paper", "--estimate"]) == 0
+    estimate = capsys.readouterr().out
+    assert before.startswith(estimate)
+    assert "3 seeds of 10B steps" in estimate
+    assert "days of CPU time" in estimate
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["8"], "There is no claim '8'"),
+        (["standard"], "--budget standard"),
+        (["--budget", "quik"], "Did you mean 'quick'?"),
+        (["1", "--jobs", "0"], "jobs must be"),
+        (["--summaries", "nowhere"], "holds no summaries"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(words, cause, capsys):
+    assert main(["reproduce", *words]) == 2
+    assert cause in capsys.readouterr().err
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("budget", BUDGETS)
+def test_every_trial_is_valid_and_serves_a_claim(budget, no_engine):
+    trials, left_out = reproducing.plan_trials(list(CLAIMS), budget)
+    assert trials == [trial for trial in BUDGETS[budget] if trial.env not in left_out]
+    for trial in trials:
+        plan = plan_runs(trial.env, trial.methods, 1, trial.settings | {"steps": trial.steps}, {})
+        assert len(plan) == len(trial.methods)
+
+
+def test_the_committed_summaries_are_the_standard_budget():
+    wanted = {
+        (trial.env, method, seed, trial.steps)
+        for trial in BUDGETS["standard"]
+        for method in trial.methods
+        for seed in range(trial.seeds)
+    }
+    found = read_folder(ROOT / "results")
+    assert not wanted ^ {(run.env, run.method, run.seed, run.steps) for run in found}

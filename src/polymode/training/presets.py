@@ -151,7 +151,16 @@ def _football(spec: Spec) -> Presets:
         },
         "pg-ar": {"joint_entropy": 0.0},
         "value": {"lr": 1e-3, "value_scale": 1.0},
-        "replay": {"n_step": 8, "td_lambda": 0.7, "buffer_float16": True, "updates": 16},
+        # Most actions are worth the same, so with shorter returns the best one's error piles up.
+        "replay": {
+            "gamma": 0.98,
+            "n_step": 16,
+            "td_lambda": 0.95,
+            "buffer_float16": True,
+            "updates": 16,
+        },
+        # With more, a long episode's bonus is worth more than a goal.
+        "cds": {"intrinsic": 0.01, "mixer": "qplex"},
     }
 
 

@@ -83,7 +83,7 @@ BUDGETS: dict[str, list[Trial]] = {
     ],
     "standard": [
         *_trials((*GAMES, BRIDGE), _EVERY, 10, 3e5),
-        *_trials(MAPS, _SMAX, 3, 1e6),
+        *_trials(MAPS, _SMAX, 3, 5e5),
         *_trials(TABLES[:1], _HANABI, 3, 5e5),
         *_trials(TABLES[1:], _HANABI, 1, 5e5),
         *_trials((DUEL,), _DUEL, 5, 1e6),

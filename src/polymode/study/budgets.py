@@ -13,17 +13,17 @@ _SHARED: dict[str, dict[str, Any]] = {
     "smax": {"evals": 1, "eval_episodes": 1000, "eval_greedy": True},
     "hanabi": {"evals": 1},
 }
-# CPU-seconds for a million steps on one core of a 2.6 GHz Xeon, by testbed or environment.
+# CPU-seconds for a million steps on one server core, by testbed or environment.
 _SECONDS: dict[str, dict[str, float]] = {
     "matrix": {"": 5, "pg-ar": 10, "cds": 20, "sad": 20},
     "bridge": {"": 12, "pg-ar": 20, "cds": 16, "sad": 18},
     "smax": {"": 55, "pg-id": 35},
     "smax:3m": {"": 30, "pg-id": 20},
     "football": {"": 13_000},
-    PITCHES[0]: {"": 5400},
+    PITCHES[0]: {"": 5400, "cds": 6200},
     PITCHES[-1]: {"": 4800},
-    "hanabi": {"": 60, "sad": 400},
-    "hanabi:2": {"": 30, "sad": 130},
+    "hanabi": {"": 90, "pg-id": 40, "sad": 400},
+    "hanabi:2": {"": 50, "pg-id": 22, "sad": 130},
     "duel": {"": 18, "pg-ar": 75},
 }
 _SECONDS_TO_COMPILE = 15

@@ -56,6 +56,8 @@ def test_moving_and_combining_values_agrees_with_jax(seed):
             (x * 100).astype(jnp.uint8),
             lax.rem(whole, 2) + 10 * lax.div(whole, 2),
             lax.scan(lambda total, row: (total / 2 + row, total), table[0], x)[1],
+            *x,
+            *jnp.unstack(x, axis=axis),
             jnp.ones(2),
         )
 

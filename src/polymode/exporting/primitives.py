@@ -104,6 +104,11 @@ def _stack(graph: Graph, out: ShapedArray, *parts: Value, axis: int) -> str:
     return graph.add("Concat", *rows, axis=axis + 1)
 
 
+def _unstack(graph: Graph, out: ShapedArray, x: Tensor, axis: int) -> list[str]:
+    indices = range(x.shape[axis])
+    return [graph.add("Gather", x, graph.longs(index), axis=axis + 1) for index in indices]
+
+
 def _pad(graph: Graph, out: ShapedArray, x: Tensor, fill: np.ndarray, padding_config: Any) -> str:
     before, after, between = zip(*padding_config, strict=True)
     assert not any(between)
@@ -231,4 +236,5 @@ RULES: dict[str, Rule] = {name: _elementwise(op) for name, op in _SAME_MEANING.i
     "stack": _stack,
     "stop_gradient": _reshape,
     "transpose": lambda graph, out, x, permutation: _transposed(graph, x, permutation).name,
+    "unstack": _unstack,
 }

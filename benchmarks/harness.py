@@ -16,6 +16,13 @@ from polymode.training.devices import machine
 OUT = Path("runs/benchmarks")
 PEERS = Path(os.environ.get("PEERS", ".venv-peers"), "bin", "python")
 COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+# A child's peak memory starts at its parent's, so a small process goes in between.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -32,13 +39,13 @@ def measure(*arguments: object) -> Cost:
     """Run `polymode` in a new process with no compile cache."""
     command = [sys.executable, "-m", "polymode", *map(str, arguments)]
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | COLD)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    launch = [sys.executable, "-c", _LAUNCHER, *command]
+    done = subprocess.run(launch, stdout=subprocess.PIPE, env=os.environ | COLD)
+    if done.returncode:
         raise SystemExit(f"Failed: {' '.join(command)}")
     unit = 1 if sys.platform == "darwin" else 1024
-    cpu_seconds = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - started, cpu_seconds, usage.ru_maxrss * unit / 1e9)
+    cpu_seconds, peak = map(float, done.stdout.split())
+    return Cost(time.perf_counter() - started, cpu_seconds, peak * unit / 1e9)
 
 
 def peer_output(script: str, *arguments: str) -> str:

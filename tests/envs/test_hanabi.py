@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import chisquare
 
 from polymode.envs.base import select_mover
-from polymode.envs.hanabi import Hanabi
+from polymode.envs.hanabi import Hanabi, counting
 from polymode.errors import UsageError
 from tests.envs.hanabi_games import (
     COPIES,
@@ -39,7 +39,7 @@ def test_the_replayed_games_end_in_every_way_and_behaviour_says_how(players):
         final, at = positions[-1], (len(positions) - 1, index)
         bombed = final.score == 0 and sum(final.table.heights) > 0
         endings.add("perfect" if final.score == 25 else "bomb" if bombed else "deck")
-        lives = final.obs[0, section(env, "lives")].sum()
+        lives = counting.sections(env.sizes, final.obs[0])["lives"].sum()
         figures = {name: top[at] / bottom[at] for name, (top, bottom) in ours["behaviour"].items()}
         assert figures == {"perfect_share": final.score == 25, "bomb_share": lives == 0}
     assert endings == {"perfect", "bomb", "deck"}

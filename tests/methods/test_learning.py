@@ -87,7 +87,7 @@ def test_modes_are_even_when_first_moves_have_unequal_completions(scale, offset)
 
 
 def test_agents_with_identities_find_the_best_way_over_the_bridge():
-    score = Rig("bridge", "pg-id", steps=300_000).train().score(1, greedy=True)
+    score = Rig("bridge", "pg-id").train().score(1, greedy=True)
     assert (round(score["return"], 4), score["length"]) == (-0.4822, 11)
 
 

@@ -82,13 +82,19 @@ class Seating:
                 state = _standardised(state, scales.state_centre, scales.state_size)
         return View(
             obs,
-            jnp.round(derived * 255).astype(jnp.uint8),
+            as_bytes(derived),
             seen.legal,
             jnp.broadcast_to(agent, rows).astype(jnp.int8),
             state,
             seen.hidden,
             first,
         )
+
+
+def as_bytes(derived: Array) -> Array:
+    # Fractions such as 3/10 fall halfway between two levels. Without the nudge their last bit
+    # would decide, and that differs between XLA and ONNX runtimes.
+    return jnp.round(derived * 255 + 1e-3).astype(jnp.uint8)
 
 
 def _standardised(values: Array, centre: tuple[float, ...], size: tuple[float, ...]) -> Array:

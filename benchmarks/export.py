@@ -20,16 +20,16 @@ import polymode
 from benchmarks.harness import header, row
 from polymode.envs.batching import Batch
 from polymode.envs.checks import random_actions
-from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted_batch import HostedBatch
+from polymode.envs.pool.batch import HostedBatch
+from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import open_environment
-from polymode.methods.registry import find_method
-from polymode.nets.q_team import QActor
+from polymode.nets.actors.q_team import QActor
+from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import new_key
-from polymode.training import tensors
-from polymode.training.config import RunConfig
-from polymode.training.folder import POLICY, RunFolder
-from polymode.training.options import split_options
+from polymode.runs import tensors
+from polymode.runs.config import RunConfig
+from polymode.runs.folder import POLICY, RunFolder
+from polymode.runs.options import split_options
 
 OBSERVATIONS, GAMES = 10_000, 50
 # Two continuous actions that are this close count as the same.
@@ -88,7 +88,7 @@ def random_run(path: Path, env: Any, method: str, **options: Any) -> Path:
         inputs = weights.shape[1] if weights.ndim == 3 else 100
         return np.float32(rng.normal(0, inputs**-0.5, weights.shape))
 
-    actor = find_method(method).build(config.seating().task, config.settings).new_actor(rng)
+    actor = config.entry.build(Preprocessor.of(config).task, config.settings).actor_shapes()
     folder = RunFolder(path)
     with folder.locked():
         folder.create(config, overwrite=True)
@@ -126,7 +126,7 @@ def noise_of(policy: polymode.Policy, steps: dict[str, np.ndarray]) -> dict[str,
 
     seeds = range(len(steps["obs"]))
     drawn = [draw(steps["obs"][0], steps["legal"][0], np.uint32(seed)) for seed in seeds]
-    named = zip(("noise", "order_noise"), zip(*drawn, strict=True), strict=True)
+    named = zip(("noise", "order_noise", "latent_noise"), zip(*drawn, strict=True), strict=True)
     return {name: np.stack(values) for name, values in named if values[0] is not None}
 
 
@@ -167,7 +167,7 @@ def _regret(policy: polymode.Policy, obs: Any, legal: Any, memory: Any, theirs: 
     """By the JAX network's own logits or values, how far those actions fall short of the best."""
     actor, view = policy._actor, policy._view(obs, legal)
     actions = np.take_along_axis(theirs, np.asarray(view.agent), 1)
-    memory = policy._seating.blank_memory(len(obs), actor.memory_size) if memory is None else memory
+    memory = actor.blank_memory(len(obs)) if memory is None else policy._memory.unpack(memory)
     if isinstance(actor, QActor):
         scores = actor.team.step(view, memory)[0].q
     else:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import jax
 
 import polymode
-from polymode.training.devices import machine
+from polymode.machine import core_count
+from polymode.training.distributed.devices import machine
 
 OUT = Path("runs/benchmarks")
 PEERS = Path(os.environ.get("PEERS", ".venv-peers"), "bin", "python")
@@ -88,5 +89,5 @@ def row(*cells: object) -> None:
 
 
 def hardware() -> str:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    cores = core_count()
     return f"{machine()}, {cores} core{'' if cores == 1 else 's'}"

@@ -23,21 +23,21 @@ import psutil
 import polymode
 from benchmarks.harness import OUT, Cost, header, row
 from polymode.envs.checks import random_actions
-from polymode.envs.hosted.board import Order
-from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Script, SeedStreams
-from polymode.envs.hosted.recipe import Recipe
+from polymode.envs.pool.board import Order
+from polymode.envs.pool.factory import SimulatorFactory
+from polymode.envs.pool.hosted import Hosted
+from polymode.envs.pool.pool import Script, SeedStreams
 from polymode.envs.registry import open_environment
-from polymode.training.config import RunConfig
-from polymode.training.options import read_pairs, split_options
-from polymode.training.scores import mean_interval
+from polymode.play.scores import mean_interval
+from polymode.runs.config import RunConfig
+from polymode.runs.options import read_pairs, split_options
 
 WORKERS, ROUNDS, SECONDS = 2, 3, 10
 
 
-def bare_rate(recipe: Recipe, seed: int) -> float:
+def bare_rate(factory: SimulatorFactory, seed: int) -> float:
     """One simulator under random play, with nothing around it."""
-    game, rng = recipe.build(), np.random.default_rng(seed)
+    game, rng = factory(), np.random.default_rng(seed)
     actions = random_actions(game.spec, np.tile(game.spec.all_legal(), (4096, 1, 1)), rng)
     game.reset(seed)
     started = time.perf_counter()
@@ -78,7 +78,7 @@ def pool(env: str, options: dict) -> None:
         games.drive([seeds.begin() for seeds in streams])
         games.drive([rollout(seeds) for seeds in streams])
         for turn in range(ROUNDS):
-            jobs = [(rules.recipe, WORKERS * turn + index) for index in range(WORKERS)]
+            jobs = [(rules.factory, WORKERS * turn + index) for index in range(WORKERS)]
             bare.append(sum(alone.starmap(bare_rate, jobs, chunksize=1)))
             steps, started = 0, time.perf_counter()
             while (seconds := time.perf_counter() - started) < SECONDS:
@@ -90,7 +90,7 @@ def pool(env: str, options: dict) -> None:
 
 
 def random_returns(rules: Hosted, episodes: int) -> np.ndarray:
-    game, rng, returns = rules.recipe.build(), np.random.default_rng(0), np.zeros(episodes)
+    game, rng, returns = rules.factory(), np.random.default_rng(0), np.zeros(episodes)
     for episode in range(episodes):
         game.reset(episode)
         for _ in range(rules.spec.max_steps):

@@ -12,9 +12,9 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from benchmarks.harness import header, row
 from polymode.envs.registry import open_environment
 from polymode.randomness import new_key
-from polymode.training.config import RunConfig
-from polymode.training.options import read_pairs
-from polymode.training.runs import new_program
+from polymode.runs.config import RunConfig
+from polymode.runs.options import read_pairs
+from polymode.training.launch import new_program
 
 SECONDS = 3.0
 # The actor, batch and epochs of JaxMARL's scripts. The critic is our own: one for the team.
@@ -62,11 +62,11 @@ def rates(env: str, pairs: str) -> tuple[float, float, int]:
     config = RunConfig.resolve(definition, rules, "pg-id", read_pairs(pairs.split()))
     program = new_program(rules, config)
     state, key = program.init(0), new_key(0)
-    collect = jax.jit(program.collect).lower(state, key, 0.0).compile()
-    arguments = state.learner, jax.block_until_ready(collect(state, key, 0.0))[1], key, 0.0
+    collect = jax.jit(program.collect).lower(state, key, 0.0, {}).compile()
+    arguments = state.learner, jax.block_until_ready(collect(state, key, 0.0, {}))[1], key, 0.0
     traced = jax.jit(program.method.update).trace(*arguments)
     update = traced.lower().compile()
-    playing = seconds_for(lambda: collect(state, key, 0.0))
+    playing = seconds_for(lambda: collect(state, key, 0.0, {}))
     learning = seconds_for(lambda: update(*arguments))
     operations = product_operations(traced.jaxpr.jaxpr)
     steps = config.settings.batch_steps

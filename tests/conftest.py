@@ -1,6 +1,7 @@
 import os
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -8,6 +9,8 @@ import pytest
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "polymode-tests"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_CACHE))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+# What the tests train with stays out of the user's own record of trusted code.
+os.environ["XDG_STATE_HOME"] = (_STATE := TemporaryDirectory(prefix="polymode-state-")).name
 # No test reaches beyond this machine.
 os.environ |= {
     "WANDB_MODE": "offline",
@@ -29,7 +32,7 @@ def _work_in_a_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def reused_programs():
     """Runs with the same task and settings share a program, which saves tracing it again."""
-    from polymode.training import runs
+    from polymode.training import launch as runs
 
     programs, new_program = {}, runs.new_program
 

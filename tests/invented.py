@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from polymode.envs.registry import open_environment
-from polymode.training.config import RunConfig
-from polymode.training.folder import RESULT, RunFolder
+from polymode.runs.config import RunConfig
+from polymode.runs.folder import RESULT, RunFolder
 
 
 def invent(root, method, scores, env="two-step", wins=None, **options):

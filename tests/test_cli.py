@@ -12,8 +12,8 @@ import polymode
 from polymode.cli import main
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
-from polymode.training.config import RunConfig
-from polymode.training.options import read_options
+from polymode.runs.config import RunConfig
+from polymode.runs.options import read_options
 from polymode.training.progress import ProgressDisplay
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import polymode
 from polymode.cli import _parser, main
-from polymode.training.config import RunConfig
+from polymode.runs.config import RunConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "pretrained/README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,10 +8,10 @@ from polymode.envs.base import Environment, SingleGame, ending
 from polymode.envs.matrix.games import TableGame
 from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.registry import open_environment
+from polymode.play.scores import summarise
 from polymode.randomness import new_key
-from polymode.training.config import RunConfig
+from polymode.runs.config import RunConfig
 from polymode.training.program import CompiledProgram
-from polymode.training.scores import summarise
 from polymode.types import Observation, Spec
 
 
@@ -109,9 +109,8 @@ class Rig:
         self.config = RunConfig.resolve(definition, self.rules, method, settings)
         self.program = CompiledProgram(self.rules, self.config)
         self.method = self.program.method
-        self._optimised = jax.jit(
-            self.program._run, compiler_options={"xla_backend_optimization_level": 2}
-        )
+        optimised = {"xla_backend_optimization_level": 2}
+        self._loops = self.program._loop, jax.jit(self.program._run, compiler_options=optimised)
         self.restart(seed)
 
     def restart(self, seed):
@@ -131,8 +130,8 @@ class Rig:
         steps, before = self.config.steps, int(self.state.position.updates)
         updates = updates or -(-steps // self.config.settings.batch_steps)
         long = updates * self.config.settings.batch_steps >= 120_000
-        run = self._optimised if long else self.program.run
-        self.state = run(self.state, np.int32(updates), np.float32(steps))
+        self.program._loop = self._loops[long]
+        self.state = self.program.run(self.state, np.int32(updates), np.float32(steps))
         assert self.state.position.updates == before + updates
         assert not self.state.trouble
         return self
@@ -141,7 +140,9 @@ class Rig:
         """The next rollout, without learning from it."""
         if not hasattr(self, "_collect"):
             self._collect = jax.jit(self.program.collect)
-        games, trajectory, self.tally = self._collect(self.state, new_key(seed), jnp.zeros(()))
+        games, trajectory, self.tally = self._collect(
+            self.state, new_key(seed), jnp.zeros(()), self.program.numbers
+        )
         self.state = self.state._replace(games=games)
         return trajectory
 

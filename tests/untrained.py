@@ -7,9 +7,10 @@ import numpy as np
 
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import find_method
-from polymode.training import tensors
-from polymode.training.config import RunConfig
-from polymode.training.folder import POLICY, RunFolder
+from polymode.play.preprocessing import Preprocessor
+from polymode.runs import tensors
+from polymode.runs.config import RunConfig
+from polymode.runs.folder import POLICY, RunFolder
 
 
 def untrained_run(path, env, method, seed=0, options=None, scales=None, **settings):
@@ -17,9 +18,9 @@ def untrained_run(path, env, method, seed=0, options=None, scales=None, **settin
     values = {"width": 8, "seed": seed} | settings
     config = RunConfig.resolve(*open_environment(env, options), method, values)
     config = replace(config, scales=scales or config.scales)
-    learner = find_method(method).build(config.seating().task, config.settings)
+    learner = find_method(method).build(Preprocessor.of(config).task, config.settings)
     rng = np.random.default_rng(seed)
-    shapes = jax.eval_shape(lambda: learner.new_actor(rng))
+    shapes = learner.actor_shapes()
     actor = jax.tree.map(lambda x: rng.normal(0, 0.6, x.shape).astype(x.dtype), shapes)
     folder = RunFolder(path)
     with folder.locked():

@@ -10,20 +10,22 @@ if TYPE_CHECKING:
     from polymode.analysis.learned import learned_values
     from polymode.analysis.modes import Modes, find_modes
     from polymode.analysis.ranking import Comparison
+    from polymode.checking import check
     from polymode.envs.base import Environment, SingleGame
-    from polymode.envs.hosted.simulator import Result, Sight, Simulator
     from polymode.envs.registry import make
+    from polymode.envs.simulator import Result, Sight, Simulator
     from polymode.experiments.comparing import compare
     from polymode.exporting.export import export
+    from polymode.play.evaluation import evaluate
+    from polymode.play.policy import Policy, load
+    from polymode.play.run import Run
     from polymode.report.animation import render
     from polymode.report.page import write_report
-    from polymode.spec import Entities, Spec
+    from polymode.spec import Entities, ObsPart, Spec
     from polymode.study.judging import Reproduction
     from polymode.study.reproducing import reproduce
-    from polymode.training.evaluation import evaluate
-    from polymode.training.hosts import hosts
-    from polymode.training.policy import Policy, load
-    from polymode.training.runs import Run, resume, train
+    from polymode.training.distributed.hosts import hosts
+    from polymode.training.launch import resume, train
     from polymode.types import Observation, Outcome
 
 __version__ = "0.1.0"
@@ -32,6 +34,7 @@ __all__ = [
     "Entities",
     "Environment",
     "Modes",
+    "ObsPart",
     "Observation",
     "Outcome",
     "Policy",
@@ -46,6 +49,7 @@ __all__ = [
     "Spec",
     "UsageError",
     "analyze",
+    "check",
     "compare",
     "evaluate",
     "export",
@@ -67,29 +71,31 @@ _HOMES = {
     "Entities": "spec",
     "Environment": "envs.base",
     "Modes": "analysis.modes",
+    "ObsPart": "spec",
     "Observation": "types",
     "Outcome": "types",
-    "Policy": "training.policy",
+    "Policy": "play.policy",
     "Reproduction": "study.judging",
-    "Result": "envs.hosted.simulator",
-    "Run": "training.runs",
-    "Sight": "envs.hosted.simulator",
-    "Simulator": "envs.hosted.simulator",
+    "Result": "envs.simulator",
+    "Run": "play.run",
+    "Sight": "envs.simulator",
+    "Simulator": "envs.simulator",
     "SingleGame": "envs.base",
     "Spec": "spec",
     "analyze": "analysis.games",
+    "check": "checking",
     "compare": "experiments.comparing",
-    "evaluate": "training.evaluation",
+    "evaluate": "play.evaluation",
     "export": "exporting.export",
     "find_modes": "analysis.modes",
-    "hosts": "training.hosts",
+    "hosts": "training.distributed.hosts",
     "learned_values": "analysis.learned",
-    "load": "training.policy",
+    "load": "play.policy",
     "make": "envs.registry",
     "render": "report.animation",
     "reproduce": "study.reproducing",
-    "resume": "training.runs",
-    "train": "training.runs",
+    "resume": "training.launch",
+    "train": "training.launch",
     "write_report": "report.page",
 }
 

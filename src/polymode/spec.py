@@ -1,7 +1,8 @@
 """The sizes of an environment. Worker processes use this too, so it must not import JAX."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,14 @@ class Entities:
 
 
 @dataclass(frozen=True)
+class ObsPart:
+    """A stretch of the flat observation, with the shape that it had before it was flattened."""
+
+    name: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Spec:
     """The sizes and properties of an environment: all that a method may know about it."""
 
@@ -44,6 +53,16 @@ class Spec:
     action_choices: tuple[tuple[int, ...], ...] | None = None
     # Continuous actions: for each agent, each part's low and high, or None where it has no limit.
     action_bounds: tuple[tuple[tuple[float | None, float | None], ...], ...] | None = None
+    # The observation's parts in order, where all agents have the same. They only describe it.
+    obs_parts: tuple[ObsPart, ...] | None = field(default=None, compare=False)
+
+    def split_obs(self, obs: Any) -> dict[str, Any]:
+        """Each part of `obs [..., feature]` by name, in its own shape."""
+        found, start = {}, 0
+        for part in self.obs_parts or (ObsPart("obs", (self.obs_size,)),):
+            end = start + prod(part.shape)
+            found[part.name], start = obs[..., start:end].reshape(*obs.shape[:-1], *part.shape), end
+        return found
 
     @property
     def agents(self) -> int:

@@ -4,12 +4,13 @@ Arrays are `[time, env, agent, ...]`, with one team reward and one global state.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt8
 
 from polymode.spec import Entities as Entities
 from polymode.spec import Spec as Spec
+from polymode.stored import stored_as
 
 # One network without or with the agent's identity as an input, or one network an agent.
 Sharing = Literal["shared", "id", "separate"]
@@ -42,38 +43,16 @@ class Cue(NamedTuple):
     role: int
 
 
-class Features(Protocol):
-    """Inputs that an environment derives from one agent's standard observation alone."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def obs_scale(self) -> float:
-        """The factor on the standard observation when the features stand beside it."""
-
-    @property
-    def central(self) -> bool:
-        """Whether critics and mixers read them too, beside the global state."""
-
-    @property
-    def standalone(self) -> bool:
-        """Whether they replace the observation. With the hidden facts, they replace the state."""
-
-    @property
-    def points(self) -> bool:
-        """Whether they end with the number, over 255, of the output that scores each action.
-
-        Networks do not read those entries, and cues then name outputs, not actions.
-        """
-
-    @property
-    def cues(self) -> tuple[Cue, ...]: ...
-
-    def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
-        """Values between 0 and 1."""
-
-
+@stored_as(
+    obs="obs",
+    derived="derived",
+    legal="legal",
+    agent="agent",
+    state="state",
+    hidden="hidden",
+    first="first",
+    latent="latent",
+)
 class View(NamedTuple):
     """An observation as a method gets it, with one row a seat.
 
@@ -90,12 +69,24 @@ class View(NamedTuple):
     hidden: Bool[Array, "*batch seat hidden"] | None
     # An episode's first observation: memory starts blank here.
     first: Bool[Array, "*batch"]
+    # One-hot, and drawn once an episode for the whole team. None unless the method asks for one.
+    latent: Float[Array, "*batch latent"] | None = None
 
     @property
     def acting(self) -> Bool[Array, "*batch seat"]:
         return self.legal.any(-1)
 
 
+@stored_as(
+    views="views",
+    actions="actions",
+    rewards="rewards",
+    terminated="terminated",
+    truncated="truncated",
+    played="played",
+    extras="extras",
+    memory="memory",
+)
 class Trajectory(NamedTuple):
     """A rollout of T steps. `views` has T + 1 rows, the last one to bootstrap from.
 
@@ -113,7 +104,7 @@ class Trajectory(NamedTuple):
     # Whatever the method's `act` returned beside its actions.
     extras: Any
     # The actors' memory before the first row.
-    memory: Float[Array, "env seat memory"]
+    memory: Any
 
     @property
     def acted(self) -> Bool[Array, "time env seat"]:
@@ -132,3 +123,5 @@ class Task:
     central_derived: bool = False
     standalone: bool = False
     points: bool = False
+    # How many values the episode's latent can take; 0 for none.
+    latents: int = 0

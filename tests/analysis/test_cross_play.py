@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import polymode
 from polymode.analysis.cross_play import Scores, judge
+from polymode.play.mixing import MixedActor, draw_splits
+from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import new_key
 from polymode.spec import Scales
-from polymode.training.mixing import MixedActor, draw_splits
-from polymode.training.seating import Seating
 from polymode.types import Observation
 from tests.tiny import Indexed, Script
 from tests.untrained import untrained_run
@@ -80,11 +80,13 @@ class Pair:
 
     def __init__(self, *paths):
         self.policies = one, other = [polymode.load(path) for path in paths]
-        self.team = MixedActor((one._actor, other._actor), (one._seating, other._seating), False)
-        self.plain = Seating(
-            one.spec, None, None, one._seating.mover_only & other._seating.mover_only
+        self.team = MixedActor(
+            (one._actor, other._actor), (one._preprocessor, other._preprocessor), False
         )
-        self.memory = self.plain.blank_memory(64, self.team.memory_size)
+        self.plain = Preprocessor(
+            one.spec, None, None, one._preprocessor.mover_only & other._preprocessor.mover_only
+        )
+        self.memory = self.team.blank_memory(64)
         self.rng, self.steps, self._play = np.random.default_rng(0), 0, jax.jit(self._step)
 
     def step(self, legal=None):
@@ -95,7 +97,7 @@ class Pair:
         )
         actions, self.memory = self._play(self.team, obs, legal, self.memory, self.steps)
         self.steps += 1
-        return obs, legal, np.asarray(actions), np.asarray(self.memory)[:, 0, -spec.agents :] > 0
+        return obs, legal, np.asarray(actions), np.asarray(self.memory[-1])
 
     def _step(self, team, obs, legal, memory, step):
         view = self.plain.read(Observation(obs, legal, obs[:, 0, :0]), jnp.full(64, step == 0))
@@ -132,9 +134,8 @@ def test_sad_hears_what_its_mixed_teammates_chose_and_a_split_lasts_the_episode(
     for _ in range(2):
         *_, actions, split = pair.step()
         splits.append(split)
-        size = pair.policies[0]._actor.memory_size
-        for end in size, 2 * size:
-            heard = np.asarray(pair.memory)[:, 0, end - 6 : end].reshape(64, 2, 3)
+        for own in pair.memory[:2]:
+            heard = np.asarray(own.heard)[:, 0].reshape(64, 2, 3)
             np.testing.assert_array_equal(heard.argmax(-1), actions[:, 1:])
     np.testing.assert_array_equal(*splits)
     assert len(np.unique(split, axis=0)) == 3

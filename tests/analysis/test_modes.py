@@ -9,11 +9,11 @@ from scipy.special import entr
 
 import polymode
 from polymode.analysis import strategies
-from polymode.analysis.chances import Chances
+from polymode.analysis.probabilities import ActionProbabilities
 from polymode.analysis.sampling import sample_strategy
 from polymode.cli import main
-from polymode.report.modes_plot import draw_modes
-from polymode.report.modes_text import describe_modes
+from polymode.report.figures.modes import draw_modes
+from polymode.report.text.modes import describe_modes
 from tests.untrained import untrained_run
 
 PAYOFF = np.array([[[3, 0], [1, 3], [0, 2]], [[0, 3], [3, -1], [3, 0]]], float)
@@ -35,7 +35,7 @@ BRIEF = {
 }
 DIALS = """
 import numpy as np
-from polymode.envs.hosted.simulator import Result, Sight, Simulator
+from polymode import Result, Sight, Simulator
 from polymode.spec import Spec
 
 class Dials(Simulator):
@@ -137,7 +137,7 @@ def test_played_cross_play_agrees_with_the_exact_matrix(chosen, runs, found, mon
 @pytest.mark.parametrize("index", range(3))
 def test_intervals_of_estimates_hold_the_exact_figures(index, runs, found):
     policy, exact = polymode.load(list(runs.values())[index]), found.strategies[index]
-    chances = Chances(policy._config.rules())
+    chances = ActionProbabilities(policy._config.rules(), policy._preprocessor)
     hits = []
     for seed in range(20):
         guess = sample_strategy(chances, policy._actor, 1000, seed)

@@ -7,15 +7,15 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import polymode
 from polymode.cli import main
 from polymode.envs.registry import open_environment
 from polymode.randomness import high_product
-from polymode.training.config import RunConfig
-from polymode.training.devices import scaled_defaults
+from polymode.runs.config import RunConfig
+from polymode.runs.defaults import scaled_defaults
 from polymode.training.program import CompiledProgram
-from polymode.training.tensors import read_arrays
 from tests.distributed.loopback import run_isolated
 
 TRAIN = "train two-step vdn --steps 20000 --set evals=1 buffer_steps=1000 lr=1e-4"
@@ -56,7 +56,7 @@ def test_two_hosts_match_one_device_and_survive_a_stop():
     run_isolated("two_hosts.py", *train)
     assert main([*train, "--out", "alone", "--quiet"]) == 0
     alone, unbroken, stopped = (
-        read_arrays(Path(run, "policy.safetensors"))[0] for run in ("alone", "unbroken", "stopped")
+        load_file(Path(run, "policy.safetensors")) for run in ("alone", "unbroken", "stopped")
     )
     for name, weights in unbroken.items():
         assert (stopped[name] == weights).all()
@@ -97,7 +97,7 @@ def test_precision_reaches_every_product_of_the_networks(precision):
     definition, rules = open_environment("xor")
     config = RunConfig.resolve(definition, rules, "pg-id", {"precision": precision})
     program = CompiledProgram(rules, config)
-    text = program._loop.lower(program.shapes, 1, 1.0).as_text()
+    text = program._iteration.lower(program.shapes, 1.0, program.numbers).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert {"bf16" in line for line in products} == {precision == "bfloat16"}
 

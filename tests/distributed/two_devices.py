@@ -9,9 +9,9 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from polymode.envs.registry import open_environment
-from polymode.training.config import RunConfig
-from polymode.training.devices import checked_devices
-from polymode.training.runs import new_program
+from polymode.runs.config import RunConfig
+from polymode.training.distributed.devices import checked_devices
+from polymode.training.launch import new_program
 
 env, method, options = json.loads(sys.argv[1])
 devices = checked_devices(2)
@@ -27,10 +27,11 @@ def weights(state):
 start, limits = weights(single.init(0)), (np.int32(1), np.float32(1e6))
 ends = [program.run(program.init(0), *limits) for program in (single, sharded)]
 moves = [weights(state) - start for state in ends]
+arguments = single.init(0)._replace(metrics=ends[0].metrics), *limits, single.numbers
 with jax.set_mesh(sharded.mesh):
-    lowered = sharded._loop.lower(*sharded.spread((single.init(0), *limits)))
+    lowered = sharded._loop.lower(*sharded.spread(arguments))
     compiled = lowered.compile()
-whole = single._loop.lower(single.init(0), *limits).compile()
+whole = single._loop.lower(*arguments).compile()
 found = {
     "moved": float(np.linalg.norm(moves[0])),
     "apart": float(np.linalg.norm(moves[0] - moves[1])),

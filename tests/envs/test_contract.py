@@ -11,7 +11,8 @@ import pytest
 
 import polymode
 from polymode.envs.base import select_mover
-from polymode.envs.registry import FAMILIES, Definition, build, define
+from polymode.envs.family import Definition
+from polymode.envs.registry import FAMILIES, build, define
 from polymode.randomness import new_key
 from tests.tiny import same
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import polymode
-from polymode.envs.bridge import BEST_RETURN, Bridge, BridgeState
+from polymode.envs.bridge import BEST_RETURN, Bridge
+from polymode.envs.bridge.rules import BridgeState
 from polymode.envs.matrix.games import Permutation
 from polymode.randomness import new_key
 from tests.tiny import table_game

@@ -83,7 +83,7 @@ def test_a_script_survives_a_killed_worker_ctrl_c_and_its_own_death():
             if parent.poll() is None:
                 parent.kill()
     assert out == "once\n"
-    assert "vdn/seed-0: failed. Its process was ended by signal 9" in err
+    assert "vdn/seed-0: failed. The run's process was killed by SIGKILL" in err
     assert "Repeat the command to go on" in err
     assert not worker.is_running()
     saved = polymode.load("out/vdn/seed-1").steps

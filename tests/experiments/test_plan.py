@@ -12,8 +12,8 @@ from polymode.cli.compare import split_values
 from polymode.experiments.jobs import Job
 from polymode.experiments.plan import plan_runs, write_plan
 from polymode.experiments.schedule import Schedule
-from polymode.report.commands import train_commands
-from polymode.report.figure_files import file_stem
+from polymode.report.figures.files import file_stem
+from polymode.report.text.commands import train_commands
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 import polymode
-from polymode.envs.football_features import FootballFeatures
+from polymode.envs.adapters.football.features import FootballFeatures
 from polymode.exporting.translation import translate
 
 

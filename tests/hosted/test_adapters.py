@@ -1,6 +1,7 @@
 """PettingZoo, Gymnasium and SMAC behind one interface, and the quick check."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,24 @@ from hypothesis import strategies as st
 
 import polymode
 from polymode.cli import main
+from polymode.envs.adapters.gymnasium import find_gym
+from polymode.envs.adapters.hosting import build_on_map, build_simulator
+from polymode.envs.adapters.pettingzoo import find_pettingzoo
+from polymode.envs.adapters.smac import Smac
+from polymode.envs.adapters.spaces import Team, flatten
 from polymode.envs.checks import random_actions
-from polymode.envs.hosted.recipe import Recipe
-from polymode.envs.hosted.spaces import Team, flatten
 from polymode.envs.options import EnvOptions
+from polymode.user_code import find_factory
 
 TASKS = Path(__file__).with_name("tasks.py")
 FORAGING = "lbforaging:Foraging-8x8-2p-2f-coop-v3"
 
 
 def build(family, target, **options):
-    return Recipe(family, target, EnvOptions(**options)).build()
+    find = {"code": find_factory, "pettingzoo": find_pettingzoo, "gym": find_gym}
+    if family == "smac":
+        return build_on_map(Smac, target, EnvOptions(**options), False)
+    return build_simulator(partial(find[family], target), EnvOptions(**options), False)
 
 
 def episode(simulator, seed=0, actions=None):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import polymode
-from polymode.envs.football_features import FootballFeatures
-from polymode.envs.hosted import football
-from polymode.envs.hosted.football import SCENARIOS, Football, Passes
+from polymode.envs.adapters.football import simulator as football
+from polymode.envs.adapters.football.features import FootballFeatures
+from polymode.envs.adapters.football.simulator import SCENARIOS, Football, Passes
 from polymode.training import loop
 from polymode.training.signals import Interrupted
 

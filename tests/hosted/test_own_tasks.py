@@ -17,7 +17,7 @@ from polymode.cli import main
 from polymode.envs.checks import random_actions
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
-from polymode.training.config import RunConfig
+from polymode.runs.config import RunConfig
 from polymode.training.hosted_program import HostedProgram
 from tests.tiny import Forever, same
 

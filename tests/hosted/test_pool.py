@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 import polymode
 from polymode.cli import main
-from polymode.envs.hosted.process import WorkerError
+from polymode.processes import WorkerError
 from polymode.training import loop
 from polymode.training.hosted_program import HostedProgram, without_lost_episodes
 from polymode.types import Trajectory, View

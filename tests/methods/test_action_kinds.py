@@ -12,7 +12,7 @@ from polymode.nets.actions import distribution, in_own_units
 from polymode.types import Observation, Spec
 from tests.tiny import Rig
 
-POLICY_GRADIENT = [name for name, entry in METHODS.items() if "pg" in entry.groups]
+POLICY_GRADIENT = [name for name, entry in METHODS.items() if "pg" in entry.build.groups]
 SPECS = {
     "multi-discrete": Spec((2, 1), 2, 2, 1, action_choices=((2, 4), (3,))),
     "continuous": Spec((2, 1), 2, 2, 1, action_bounds=(((0, 4), (None, None)), ((0, 4),))),

@@ -10,7 +10,7 @@ import polymode
 from polymode.analysis.strategies import effective_modes
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
-from polymode.training.config import RunConfig
+from polymode.runs.config import RunConfig
 from polymode.training.program import CompiledProgram
 from tests.tiny import Recall, Rig, table_game
 
@@ -57,7 +57,8 @@ def test_every_method_has_working_defaults(env):
         program = CompiledProgram(rules, config)
         state = program.shapes
         assert config.steps >= 100 * config.settings.batch_steps
-        assert jax.eval_shape(program.run, state, np.int32(1), np.float32(1)) == state
+        after = jax.eval_shape(program.run, state, np.int32(1), np.float32(1))
+        assert after._replace(metrics={}) == state
 
 
 @pytest.mark.parametrize("method", ["pg-id", "pg-ind"])

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from polymode.methods.muon import ENTRY_SIZE, orthogonalised, with_muon
+from polymode.methods.ops.muon import ENTRY_SIZE, orthogonalised, with_muon
 from polymode.nets.layers import MLP
 
 

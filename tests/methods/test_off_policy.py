@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from polymode.methods.maddpg import straight_through
-from polymode.methods.off_policy import Lesson
+from polymode.methods.value.maddpg import straight_through
+from polymode.methods.value.off_policy import ReplayMinibatch
 from polymode.randomness import new_key
 from tests.tiny import Forever, Indexed, Recall, Rig, Script, same, table_game
 
@@ -17,9 +17,9 @@ SMALL = {"num_envs": 8, "rollout": 4, "width": 16}
 START = jnp.zeros(())
 
 
-def lesson_of(rig, steps, target=None):
+def minibatch_of(rig, steps, target=None):
     weights, target = jnp.ones(steps.played.shape[1]), target or rig.learner.target
-    return Lesson(steps, weights, target, rig.learner.units, new_key(0), START)
+    return ReplayMinibatch(steps, weights, target, rig.learner.normaliser, new_key(0), START)
 
 
 def team_values(rig):
@@ -27,7 +27,7 @@ def team_values(rig):
     steps = rig.collect()
     views, team = jax.tree.map(lambda x: x[:-1], steps.views), rig.actor.team
     q = team.unroll(steps.views, steps.memory, steps.extras).q[:-1]
-    return rig.actor.units.from_units(team.mixer(q, steps.actions, views)), steps
+    return rig.actor.normaliser.denormalise(team.mixer(q, steps.actions, views)), steps
 
 
 def with_q(model, values):
@@ -74,9 +74,9 @@ def test_a_target_takes_the_best_legal_action_of_the_right_network(double_q, leg
     rig = Rig(Forever(), "iql", double_q=double_q, **SMALL)
     steps = rig.collect()
     steps = steps._replace(views=steps.views._replace(legal=steps.views.legal & np.bool(legal)))
-    lesson = lesson_of(rig, steps, with_q(rig.learner.target, [1.0, 100.0]))
+    minibatch = minibatch_of(rig, steps, with_q(rig.learner.target, [1.0, 100.0]))
     online = jnp.broadcast_to(jnp.array([5.0, 0] if all(legal) else [0.0, 5]), (5, 8, 2, 2))
-    assert (rig.method.next_values(online, lesson) == expected).all()
+    assert (rig.method.next_values(online, minibatch) == expected).all()
 
 
 def test_target_networks_trail_the_online_ones():
@@ -94,10 +94,10 @@ def test_target_networks_trail_the_online_ones():
 def test_agents_that_sit_out_are_not_in_the_loss(method):
     rig = Rig(Indexed(), method, **SMALL)
     steps = rig.collect()
-    gradient = jax.jit(jax.grad(lambda model, lesson: rig.method.loss(model, lesson)[0]))
+    gradient = jax.jit(jax.grad(lambda model, minibatch: rig.method.loss(model, minibatch)[0]))
 
     def with_changes(**changes):
-        return gradient(rig.learner.online.model, lesson_of(rig, steps._replace(**changes)))
+        return gradient(rig.learner.online.model, minibatch_of(rig, steps._replace(**changes)))
 
     other = (steps.actions + 1) % 3
     assert same(with_changes(), with_changes(actions=jnp.where(steps.acted, steps.actions, other)))
@@ -149,9 +149,13 @@ def test_the_agents_best_actions_are_the_teams_best(method):
 
 def test_pqn_keeps_no_replay_and_its_targets_follow_lambda():
     rig = Rig(Script([0, 0, 8]), "pqn", gamma=1, td_lambda=0.5, num_envs=8, rollout=3)
-    assert rig.learner._fields == ("team", "units")
+    assert rig.learner._fields == ("team", "normaliser")
     blank = jax.tree.map(jnp.zeros_like, rig.actor.team)
-    assert rig.method.returns(blank, rig.learner.units, rig.collect())[:, 0].tolist() == [2, 4, 8]
+    assert rig.method.returns(blank, rig.learner.normaliser, rig.collect())[:, 0].tolist() == [
+        2,
+        4,
+        8,
+    ]
 
 
 class Signature(Forever):
@@ -168,7 +172,7 @@ def test_cds_rewards_observations_that_reveal_an_identity():
     rig = Rig(Signature(), "cds", beta2=0, steps=4_000, num_envs=8, rollout=6).train()
     steps, model = rig.collect(), rig.learner.online.model
     values = jax.tree.map(lambda x: x[:-1], model.team.unroll(steps.views, steps.memory))
-    reward = rig.method.shaping(model, values, lesson_of(rig, steps)).reward
+    reward = rig.method.shaping(model, values, minibatch_of(rig, steps)).reward
     revealing = steps.played & (steps.views.obs[1:, :, 0, 0] == 1)
     np.testing.assert_allclose(reward[revealing], 0.05, atol=0.012)
     np.testing.assert_allclose(reward[steps.played & ~revealing], 0, atol=0.005)
@@ -179,7 +183,7 @@ def test_cds_rewards_unlike_heads_and_penalises_their_size():
     steps, model = rig.collect(), with_q(rig.learner.online.model, [0.0, 0.0])
     model = eqx.tree_at(lambda m: m.team.own_heads.bias, model, jnp.array([[4.0, 0], [0, 4.0]]))
     steps = steps._replace(actions=jnp.zeros_like(steps.actions), rewards=0 * steps.rewards)
-    loss, (errors, metrics) = rig.method.loss(model, lesson_of(rig, steps))
+    loss, (errors, metrics) = rig.method.loss(model, minibatch_of(rig, steps))
     own = jax.nn.softmax(0.5 * jnp.array([4.0, 0]))
     divergence = float((own * jnp.log(own / 0.5)).sum())
     assert metrics["intrinsic_reward"] == pytest.approx(divergence, rel=1e-5)
@@ -193,12 +197,17 @@ def test_sad_teammates_hear_the_greedy_action_and_not_the_played_one():
     steps, team = rig.collect(), rig.actor.team
     greedy = steps.extras
     assert 0.3 < (greedy != steps.actions).mean() < 0.7
-    assert (rig.state.games.memory.argmax(-1) == greedy[-1, :, ::-1]).all()
+    assert (rig.state.games.memory.heard.argmax(-1) == greedy[-1, :, ::-1]).all()
 
     steps = rig.collect()
     q = team.unroll(steps.views, steps.memory, steps.extras).q
     assert (q[:-1].argmax(-1) == steps.extras).all()
-    differs = (q != team.unroll(steps.views, 1 - steps.memory, 1 - steps.extras).q).any((-1, -2))
+    differs = (
+        q
+        != team.unroll(
+            steps.views, steps.memory._replace(heard=1 - steps.memory.heard), 1 - steps.extras
+        ).q
+    ).any((-1, -2))
     assert (differs == ~steps.views.first).all()
 
 
@@ -212,7 +221,7 @@ def test_sad_explores_on_a_ladder_across_games():
 def test_sad_learns_to_predict_what_it_cannot_see():
     rig = Rig(Recall(), "sad", steps=6_000, num_envs=16, rollout=3).train()
     steps, model = rig.collect(), rig.learner.online.model
-    guess = model.aids(model.team.unroll(steps.views, steps.memory, steps.extras).hidden)
+    guess = model.auxiliary(model.team.unroll(steps.views, steps.memory, steps.extras).hidden)
     assert (abs(jax.nn.sigmoid(guess) - steps.views.hidden) < 0.1).all()
 
 
@@ -228,5 +237,5 @@ def test_maddpgs_critic_fits_a_payoff_that_no_mixer_can():
     steps, critic = rig.collect(), rig.learner.online.model.critic
     views = jax.tree.map(lambda x: x[:-1], steps.views)
     values = critic(critic.situation(views), jax.nn.one_hot(steps.actions, 2))[..., 0]
-    np.testing.assert_allclose(rig.learner.units.from_units(values), steps.rewards, atol=0.02)
+    np.testing.assert_allclose(rig.learner.normaliser.denormalise(values), steps.rewards, atol=0.02)
     assert rig.score()["return"] == 1

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from polymode.methods.moments import ValueScale
-from polymode.methods.ppo import Samples
+from polymode.methods.ops.moments import ValueNormaliser
+from polymode.methods.policy_gradient.ppo import Minibatch
 from polymode.randomness import new_key
 from tests.tiny import Forever, Indexed, Rig, Script, same
 
@@ -19,14 +19,14 @@ def samples_of(steps):
     views = jax.tree.map(lambda x: x[:-1], steps.views)
     advantages = jnp.cos(jnp.arange(steps.played.size)).reshape(*steps.played.shape, 1)
     choice, acted, played = steps.extras, steps.acted, steps.played
-    return Samples(views, steps.actions, choice, acted, played, advantages, advantages)
+    return Minibatch(views, steps.actions, choice, acted, played, advantages, advantages)
 
 
 @pytest.mark.parametrize("method", ["pg-id", "ippo"])
 def test_a_time_limit_is_not_an_ending(method):
     rig = Rig(Forever(), method, gamma=0.9, steps=40_000, num_envs=16, rollout=12).train()
-    values, _ = rig.method.values_and_returns(rig.learner, rig.collect())
-    np.testing.assert_allclose(values, 10, atol=0.1)
+    advantages, returns = rig.method.advantages_and_returns(rig.learner, rig.collect())
+    np.testing.assert_allclose(returns - advantages, 10, atol=0.1)
 
 
 def test_a_cut_episode_shows_its_last_state_before_the_next_one_starts():
@@ -43,10 +43,11 @@ def test_a_perfect_critic_of_large_returns_gives_no_advantage():
     critic = jax.tree.map(jnp.zeros_like, rig.learner.critic.model)
     critic = eqx.tree_at(lambda c: c.network.output.bias, critic, jnp.full((1, 1), 2.0))
     learner = rig.learner._replace(
-        critic=rig.learner.critic._replace(model=critic), value_scale=ValueScale(900.0, 50.0, 1.0)
+        critic=rig.learner.critic._replace(model=critic),
+        normaliser=ValueNormaliser(900.0, 50.0, 1.0),
     )
-    values, returns = rig.method.values_and_returns(learner, rig.collect())
-    assert (values == 1000).all()
+    advantages, returns = rig.method.advantages_and_returns(learner, rig.collect())
+    assert (advantages == 0).all()
     assert (returns == 1000).all()
 
 
@@ -55,7 +56,7 @@ def test_every_move_is_credited_with_the_rest_of_the_game(network):
     game = Script([1, 2, 4], [[1, 0], [0, 1], [1, 0], [0, 1]], turn_based=True)
     rig = Rig(game, "pg-id", gamma=1, gae_lambda=1, network=network, **SMALL)
     steps = rig.collect()
-    assert rig.method.values_and_returns(rig.learner, steps)[1][:3, 0, 0].tolist() == [7, 6, 4]
+    assert rig.method.advantages_and_returns(rig.learner, steps)[1][:3, 0, 0].tolist() == [7, 6, 4]
     assert steps.actions.shape[-1] == (1 if network == "mlp" else 2)
     assert rig.score(4)["return"] == 7
 
@@ -133,7 +134,7 @@ def test_minibatches_keep_each_game_with_its_own_reward(network, monkeypatch):
     monkeypatch.setattr(rig.method, "critic_step", spy)
     learner, _ = jax.jit(rig.method.update)(rig.learner, steps, new_key(0), START)
     states, targets = (np.concatenate(x, None) for x in zip(*seen, strict=True))
-    np.testing.assert_allclose(learner.value_scale.from_units(targets), states, atol=1e-5)
+    np.testing.assert_allclose(learner.normaliser.denormalise(targets), states, atol=1e-5)
     assert np.bincount(states.astype(int)).tolist() == [4 * rig.config.settings.epochs] * 8
 
 

@@ -2,8 +2,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from polymode.methods.moments import ValueScale, masked_mean, standardise
-from polymode.methods.returns import lambda_returns, n_step_returns
+from polymode.methods.ops.moments import ValueNormaliser, masked_mean, standardise
+from polymode.methods.ops.returns import lambda_returns, n_step_returns
 
 NO = jnp.zeros(3, bool)
 
@@ -53,7 +53,7 @@ def test_targets_agree_with_their_definition(n, trace):
 @pytest.mark.parametrize("scale", [1e-24, 1.0, 1e29])
 def test_statistics_hold_at_any_scale(scale):
     values = np.random.default_rng(0).normal(3, 2, (4, 50))
-    mask, running = jnp.ones(50, bool), ValueScale.unknown()
+    mask, running = jnp.ones(50, bool), ValueNormaliser.unknown()
     for batch in values:
         running = running.updated(jnp.float32(batch * scale), mask, decay=1.0)
     assert running.mean / scale == pytest.approx(values.mean(), rel=1e-4)
@@ -64,4 +64,4 @@ def test_statistics_hold_at_any_scale(scale):
 def test_equal_values_and_empty_masks_give_zeros():
     assert not standardise(jnp.full(1000, 0.1), jnp.ones(1000, bool))[0].any()
     assert masked_mean(jnp.array([jnp.nan, 1, 2]), NO) == 0
-    assert ValueScale.unknown().updated(jnp.ones(3), NO) == (0, 0, 0)
+    assert ValueNormaliser.unknown().updated(jnp.ones(3), NO) == (0, 0, 0)

@@ -15,10 +15,10 @@ import polymode
 from polymode.analysis.ranking import rank_runs
 from polymode.cli import main
 from polymode.envs.registry import open_environment
-from polymode.report.commands import train_commands
 from polymode.report.exports import export_files
-from polymode.training.config import RunConfig
-from polymode.training.options import read_pairs
+from polymode.report.text.commands import train_commands
+from polymode.runs.config import RunConfig
+from polymode.runs.options import read_pairs
 from tests.invented import invent
 
 AWKWARD = "=1+1 <img src=x onerror=alert(1)> $\\bad$ {{7*7}} \"é'"

@@ -8,16 +8,19 @@ from PIL import Image, ImageColor, ImageSequence
 
 import polymode
 from polymode.cli import main
-from polymode.envs.hosted import football
+from polymode.envs import canvas
+from polymode.envs.adapters.football import simulator as football
+from polymode.envs.adapters.football.painter import FootballPainter
+from polymode.envs.bridge import painter as bridge
+from polymode.envs.hanabi import painter as hanabi
+from polymode.envs.smax import painter as smax
+from polymode.play.episodes import Player
 from polymode.report import animation
-from polymode.report.painters import bridge, canvas, hanabi, smax
-from polymode.report.painters.football import paint_football
-from polymode.training.episodes import Player
 from tests.untrained import untrained_run
 
 LAMP = """
 import numpy as np
-from polymode.envs.hosted.simulator import Result, Sight, Simulator
+from polymode import Result, Sight, Simulator
 from polymode.spec import Spec
 
 class Lamp(Simulator):
@@ -51,8 +54,10 @@ def where(picture, colour):
 
 def filmed(run):
     policy = polymode.load(run)
-    player = Player(policy._config.rules(), policy._seating, filming=True)
-    return player.rules, player.play(policy._actor, 1, 0, False, record=True)
+    player = Player(policy._config.rules(), policy._preprocessor)
+    return player.rules, player.play(
+        policy._actor, 1, 0, False, True, lambda games, game, _: games.state(game)
+    )
 
 
 def test_bridge_shows_every_step_of_the_episodes_that_eval_plays(capsys):
@@ -79,9 +84,8 @@ def test_smax_shows_health_and_the_shots_that_took_it():
     Path("duel.json").write_text(str(battle | {"start_spread": 0}).replace("'", '"'))
     run = untrained_run("run", "smax:duel.json", "pg-id")
     rules, played = filmed(run)
-    film, count = played.films[0], played.lengths[0] + 1
-    pictures = list(smax.paint_smax(rules, film, count))
-    hit = 1 + np.flatnonzero(np.diff(film.units.health[0]) < 0)[0]
+    pictures = list(smax.BattlePainter(rules).paint_episode(played.films[0]))
+    hit = 1 + np.flatnonzero(np.diff([state.units.health[0] for state in played.films[0]]) < 0)[0]
     assert len(where(pictures[hit], canvas.GREEN)) < len(where(pictures[0], canvas.GREEN))
     widths = [np.ptp(where(pictures[step], canvas.RED), axis=0).max() for step in (0, hit)]
     assert widths[1] > 2 * widths[0]
@@ -93,8 +97,7 @@ def test_hanabi_tells_each_move_as_it_was_played():
     for step in range(played.lengths[0]):
         mover, action = step % 3, played.actions[0, step].max()
         before, game = (
-            jax.tree.map(lambda x, at=at: x[..., at].tolist(), played.films[0])
-            for at in (step, step + 1)
+            jax.tree.map(lambda x: x.tolist(), played.films[0][at]) for at in (step, step + 1)
         )
         text = hanabi.describe_move(game, 3)
         if action >= 10:
@@ -108,7 +111,7 @@ def test_hanabi_tells_each_move_as_it_was_played():
                 "discards" if action < 5 else "misplays" if game.lives < before.lives else "plays"
             )
             assert text == f"Player {mover} {verb} {face}"
-    first, second = hanabi.paint_hanabi(rules, played.films[0], 2)
+    first, second = hanabi.HanabiPainter(rules).paint_episode(played.films[0][:2])
     assert first.tobytes() != second.tobytes()
 
 
@@ -117,7 +120,7 @@ def test_football_puts_players_where_the_observation_has_them():
     state[: football.BALL], state[football.OWNER] = -1, 1
     state[football.OURS + 2 : football.OURS + 4] = 0.5, 0.21
     state[football.THEIRS + 2 : football.THEIRS + 4] = -1, 0
-    picture = paint_football(state)
+    picture = FootballPainter(None).paint(state)
     ours, theirs = (where(picture, colour).mean(0) for colour in (canvas.BLUE, canvas.ORANGE))
     np.testing.assert_allclose(ours / picture.size[::-1], [0.72, 0.73], atol=0.01)
     np.testing.assert_allclose(theirs / picture.size[::-1], [0.5, 0.04], atol=0.01)

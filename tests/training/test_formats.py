@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import polymode
-from polymode.training.config import FORMAT
+from polymode.runs.migrations import FORMAT
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -18,8 +18,8 @@ from safetensors.numpy import load_file
 import polymode
 from polymode.cli import main
 from polymode.envs.base import ending
+from polymode.runs.folder import RunFolder
 from polymode.training import loop
-from polymode.training.folder import RunFolder
 from tests.tiny import Forever, same
 
 OPTIONS = {"steps": 60_000, "num_envs": 8, "rollout": 4, "width": 8, "eval_episodes": 16}
@@ -134,7 +134,7 @@ def flip_last_byte(content):
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("config.json", lambda text: text.replace(b'"format": 1', b'"format": 2'), "Upgrade"),
+        ("config.json", lambda text: text.replace(b'"format": 2', b'"format": 3'), "Upgrade"),
         ("config.json", lambda text: text[:100], "not JSON"),
         ("config.json", lambda text: b"[]", "not a JSON object"),
         ("config.json", lambda text: text.replace(b'"method"', b'"x"'), "lacks 'method'"),

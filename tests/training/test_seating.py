@@ -1,6 +1,6 @@
 import numpy as np
 
-from polymode.training.seating import as_bytes
+from polymode.play.preprocessing import as_bytes
 
 
 def test_a_features_last_bit_does_not_change_its_byte():

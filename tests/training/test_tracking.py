@@ -11,8 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import polymode
 from polymode.cli import main
-from polymode.training import loop, trackers
-from polymode.training.tracking import scalars_of
+from polymode.training import loop
+from polymode.training.tracking import trackers
+from polymode.training.tracking.session import scalars_of
 
 pytestmark = pytest.mark.usefixtures("reused_programs")
 TRAIN = ["train", "xor", "pg-id", "--steps", "4096", "--out", "run", "--quiet", "--set", "evals=2"]

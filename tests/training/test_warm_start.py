@@ -11,9 +11,9 @@ import polymode
 from benchmarks.export import random_run
 from polymode.cli import main
 from polymode.methods.registry import METHODS
+from polymode.runs.folder import RunFolder
 from polymode.spec import Scales
 from polymode.training import loop
-from polymode.training.folder import RunFolder
 from polymode.training.warm_start import _Learner, warm_start
 from tests.tiny import same
 from tests.training.test_runs import assert_same_ending
@@ -56,25 +56,25 @@ def under(run, prefix):
 def test_ppo_takes_the_policy_and_the_critic_but_not_the_optimisers(source, started, capsys):
     run, _ = started("pg-id", source("pg-id"))
     assert "at step 20,480: policy, critic.\n" in capsys.readouterr().err
-    for part in "actor.model", "critic.model", "value_scale":
+    for part in "actor.model", "critic.model", "normaliser":
         assert same(under(run, part), under(source("pg-id"), part))
     assert not any(moment.any() for moment in under(run, "actor.adam").values())
 
     run, origin = started("pg-id", source("pg-id"), critic_width=4)
     assert (origin.copied, origin.fresh) == (("policy",), ("critic",))
-    assert not under(run, "value_scale")["weight"]
+    assert not under(run, "normaliser")["weight"]
 
 
 def test_q_learning_takes_what_fits_and_its_target_follows(source, started):
     run, origin = started("qmix", source("vdn"))
     assert (origin.copied, origin.fresh) == (("Q networks", "value scale"), ("mixer",))
-    for part in "online.model.team.torso", "online.model.team.head", "units":
+    for part in "online.model.team.torso", "online.model.team.head", "normaliser":
         assert same(under(run, part), under(source("vdn"), part))
     assert same(under(run, "target"), under(run, "online.model"))
 
     run, origin = started("pqn", source("vdn"), value_scale=7)
     assert same(under(run, "team.model"), under(source("vdn"), "online.model.team"))
-    assert (origin.fresh, under(run, "units")["scale"]) == (("value scale",), 7)
+    assert (origin.fresh, under(run, "normaliser")["scale"]) == (("value scale",), 7)
 
 
 @pytest.mark.parametrize("method", METHODS)

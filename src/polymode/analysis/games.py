@@ -4,9 +4,9 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from polymode.analysis.payoff import Analysis, analyze_table
+from polymode.envs.family import Rules
 from polymode.envs.matrix.files import read_payoff
 from polymode.envs.matrix.games import OneStepGame
-from polymode.envs.outside import Rules
 from polymode.envs.registry import open_environment
 from polymode.errors import UsageError
 

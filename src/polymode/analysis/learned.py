@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from polymode.analysis.games import one_step_game
 from polymode.envs.matrix.table import PayoffTable
 from polymode.errors import UsageError
+from polymode.nets.actors.q_team import QActor
 from polymode.nets.distributions import best_legal
-from polymode.nets.mixers import Independent
-from polymode.nets.q_team import QActor
+from polymode.nets.mixers import IndependentMixer
+from polymode.play.policy import open_policy
 from polymode.randomness import new_key
-from polymode.training.policy import load
+from polymode.runs.consent import Consent, GivenCode
 
 CELLS_AT_ONCE = 4096
 
@@ -48,11 +49,13 @@ class LearnedValues:
         }
 
 
-def learned_values(run: str | PathLike[str]) -> LearnedValues:
-    policy = load(run)
+def learned_values(
+    run: str | PathLike[str], *, code: GivenCode = None, trust: bool = False
+) -> LearnedValues:
+    policy = open_policy(run, consent=Consent(code, trust))
     rules = one_step_game(policy.env, policy._config.rules())
-    table, actor, seating = rules.table(), policy._actor, policy._seating
-    if not isinstance(actor, QActor) or isinstance(actor.team.mixer, Independent):
+    table, actor, preprocessor = rules.table(), policy._actor, policy._preprocessor
+    if not isinstance(actor, QActor) or isinstance(actor.team.mixer, IndependentMixer):
         raise UsageError(
             f"{policy.method} learns no decomposed Q_tot; vdn, qmix, qplex, pqn, cds and sad do. "
             f"For the game alone: polymode analyze {policy.env}"
@@ -60,13 +63,13 @@ def learned_values(run: str | PathLike[str]) -> LearnedValues:
 
     @jax.jit
     def evaluate(actor: QActor, cells: jax.Array) -> tuple[jax.Array, jax.Array]:
-        view = seating.look(rules, rules.reset(new_key(0), 1), jnp.ones(1, bool))
-        values, _ = actor.team.step(view, seating.blank_memory(1, actor.memory_size))
+        view = preprocessor.look(rules, rules.reset(new_key(0), 1), jnp.ones(1, bool))
+        values, _ = actor.team.step(view, actor.blank_memory(1))
         q, view = jax.tree.map(lambda x: x[0], (values.q, view))
         mixed = jax.lax.map(
             lambda actions: actor.team.mixer(q, actions, view), cells, batch_size=CELLS_AT_ONCE
         )
-        return actor.units.from_units(mixed), best_legal(q, view.legal)
+        return actor.normaliser.denormalise(mixed), best_legal(q, view.legal)
 
     shape = table.payoff.shape
     q_tot, greedy = evaluate(actor, np.indices(shape, np.int32).reshape(len(shape), -1).T)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from math import prod
 from os import PathLike
@@ -13,28 +14,28 @@ from rich.console import Console
 from rich.progress import track
 from scipy.special import stdtrit
 
-from polymode.analysis.chances import Chances
 from polymode.analysis.cross_play import Scores, judge
 from polymode.analysis.estimates import share_of
 from polymode.analysis.findings import CrossPlay, Strategy
 from polymode.analysis.findings import Modes as Modes
+from polymode.analysis.probabilities import ActionProbabilities
 from polymode.analysis.sampling import sample_strategy
-from polymode.analysis.strategies import Listing, can_list
-from polymode.analysis.teams import Labeller, Teams
-from polymode.envs.hosted.environment import Hosted
+from polymode.analysis.strategies import PolicyTable, can_list
+from polymode.analysis.teams import Labeller, Teams, shared_preprocessors
 from polymode.envs.matrix.games import OneStepGame
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
 from polymode.envs.options import WORKER_OPTIONS
+from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env
-from polymode.envs.user_code import find_factory
 from polymode.errors import UsageError, whole_number
-from polymode.nets.policies import AutoRegressiveActor
+from polymode.play.episodes import Episodes
+from polymode.play.policy import Policy, open_policy
+from polymode.play.run import Location
 from polymode.randomness import MAX_SEED
-from polymode.training.episodes import Episodes
-from polymode.training.folder import CONFIG, RunFolder
-from polymode.training.policy import Policy, load
+from polymode.runs.consent import Consent, GivenCode
+from polymode.runs.folder import CONFIG, RunFolder
+from polymode.user_code import find_factory
 
-Location = str | PathLike[str]
 # Intervals and the verdict need a spread, which a few episodes do not show.
 MIN_EPISODES, MAX_EPISODES = 16, 10**6
 ONE_STEP_EPISODES, COMPILED_EPISODES, HOSTED_EPISODES = 4096, 256, 32
@@ -55,6 +56,8 @@ def find_modes(
     label: Labeller | str | None = None,
     env: Env | None = None,
     best: bool = False,
+    code: GivenCode = None,
+    trust: bool = False,
     **options: Any,
 ) -> Modes:
     """What each run plays and, given several, how their agents do in mixed teams.
@@ -67,7 +70,7 @@ def find_modes(
     if episodes is not None:
         episodes = whole_number("episodes", episodes, MIN_EPISODES, MAX_EPISODES)
     paths = _paths(runs)
-    policies = list(_load_alike(paths, best))
+    policies = list(_load_alike(paths, best, Consent(code, trust)))
     rules, names = policies[0]._config.rules(env, options), _names(paths, policies)
     game = rules if isinstance(rules, OneStepGame) else None
     usual = HOSTED_EPISODES if isinstance(rules, Hosted) else COMPILED_EPISODES
@@ -77,27 +80,32 @@ def find_modes(
 
     strategies: list[Strategy] = []
     cross_play, exact = None, False
-    if game:
-        chances, actors = Chances(game, greedy), [policy._actor for policy in policies]
+    # With a latent, the agents' choices are not a product of conditionals.
+    if game and not any(policy._preprocessor.latents for policy in policies):
+        ask = cache(lambda preprocessor: ActionProbabilities(game, preprocessor, greedy))
+        teams = [
+            (ask(own), policy._actor)
+            for own, policy in zip(shared_preprocessors(policies), policies, strict=True)
+        ]
         strategies = [
-            Listing(chances, actor).strategy(table)
+            PolicyTable(chances, actor).strategy(table)
             if table and can_list(chances, actor)
             else sample_strategy(chances, actor, episodes, seed)
-            for actor in actors
+            for chances, actor in teams
         ]
-        exact = all(can_list(chances, actor) for actor in actors)
+        exact = all(can_list(*team) for team in teams)
         if mixes and table and exact:
-            listings = [Listing(chances, actor) for actor in actors[:MAX_LISTED]]
+            listings = [PolicyTable(*team) for team in teams[:MAX_LISTED]]
             cross_play = _listed_cross_play(listings, table, names)
     must_mix = mixes and cross_play is None
-    if label or must_mix or not game:
-        with Teams(rules, policies, episodes, seed, greedy, label) as teams:
-            played, matrix = _play(teams, names, episodes, must_mix, game is not None)
+    if label or must_mix or not strategies:
+        with Teams(rules, policies, episodes, seed, greedy, label) as playing:
+            played, matrix = _play(playing, names, episodes, must_mix, game is not None)
         cross_play, exact = cross_play or matrix, False
         pairs = zip(strategies, played, strict=False)
         strategies = [replace(own, shares=seen.shares) for own, seen in pairs] or played
 
-    hears = all(isinstance(policy._actor, AutoRegressiveActor) for policy in policies)
+    hears = all(policy._actor.autoregressive for policy in policies)
     if cross_play and cross_play.verdict == "compatible" and hears and not rules.spec.turn_based:
         cross_play = replace(cross_play, explanation=cross_play.explanation + HEARING)
     return Modes(
@@ -114,7 +122,7 @@ def find_modes(
 
 
 def _listed_cross_play(
-    listings: list[Listing], table: PayoffTable, names: Sequence[str]
+    listings: list[PolicyTable], table: PayoffTable, names: Sequence[str]
 ) -> CrossPlay:
     returns, wins = np.zeros((2, len(listings), len(listings)))
     optimal = table.optimal
@@ -181,17 +189,17 @@ def _paths(runs: Location | Iterable[Location]) -> tuple[Path, ...]:
     return tuple(found.values())
 
 
-def _load_alike(paths: Sequence[Path], best: bool) -> Iterator[Policy]:
+def _load_alike(paths: Sequence[Path], best: bool, consent: Consent) -> Iterator[Policy]:
     def task(policy: Policy) -> tuple[Any, ...]:
         config, free = policy._config, WORKER_OPTIONS | {"scale_inputs"}
         named = config.environment
         options = {key: value for key, value in named.options.items() if key not in free}
         return named.family, named.data, options, config.environment_version, config.spec
 
-    first = load(paths[0], best=best)
+    first = open_policy(paths[0], best, consent)
     yield first
     for path in paths[1:]:
-        policy = load(path, best=best)
+        policy = open_policy(path, best, consent)
         if task(policy) != task(first):
             other = "another form of it" if policy.env == first.env else policy.env
             raise UsageError(

@@ -13,9 +13,10 @@ import numpy as np
 
 from polymode.envs.options import WORKER_OPTIONS
 from polymode.errors import UsageError
-from polymode.training.config import RunConfig
-from polymode.training.folder import CONFIG, FAILURE, METRICS, RESULT, RunFolder
-from polymode.training.options import plain_keys
+from polymode.runs.config import RunConfig
+from polymode.runs.folder import CONFIG, FAILURE, METRICS, RESULT, RunFolder
+from polymode.runs.options import plain_keys
+from polymode.user_code import Code
 
 Locations = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A comparison's folder holds variants, which hold seeds. One more level allows for runs/.
@@ -105,6 +106,7 @@ def choices(config: RunConfig) -> dict[str, Any]:
     """What shapes a run's result, apart from its task, method and seed."""
     values = {"steps": config.steps} | msgspec.structs.asdict(config.settings)
     del values["checkpoint_seconds"]
+    values |= {"method": config.method_code} if config.method_code else {}
     return values | {k: v for k, v in config.environment.options.items() if k in _LEARNER_OPTIONS}
 
 
@@ -139,6 +141,7 @@ def setting_text(key: str, *values: Any) -> str:
 
     def text(value: Any) -> str:
         value = value.item() if isinstance(value, np.generic) else value
+        value = Code.of(value) if isinstance(value, type) else value
         # A constructor argument has no known type, so its text keeps its quotes.
         bare = isinstance(value, str) and not key.startswith("env.")
         return value if bare else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

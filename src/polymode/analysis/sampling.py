@@ -6,17 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from polymode.analysis.chances import UNCHOSEN, Chances
 from polymode.analysis.estimates import Measure, mean_of, share_of
 from polymode.analysis.findings import Strategy
+from polymode.analysis.probabilities import UNCHOSEN, ActionProbabilities
 from polymode.analysis.strategies import COVERED_SHARE
-from polymode.nets.actor import Actor
+from polymode.nets.actors.base import Actor
 
 OTHER_ORDERS = 15
 Z_95 = 1.96
 
 
-def sample_strategy(chances: Chances, actor: Actor, samples: int, seed: int) -> Strategy:
+def sample_strategy(
+    chances: ActionProbabilities, actor: Actor, samples: int, seed: int
+) -> Strategy:
     rules, rng = chances.rules, np.random.default_rng(seed)
     rows, fixed = np.indices((samples, rules.spec.agents))
     rows, shuffles = rows[:, 0], chances.shuffles(actor)

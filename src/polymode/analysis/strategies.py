@@ -10,15 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from polymode.analysis.chances import UNCHOSEN, Chances
 from polymode.analysis.estimates import Measure
 from polymode.analysis.findings import Strategy
 from polymode.analysis.games import one_step_game
+from polymode.analysis.probabilities import UNCHOSEN, ActionProbabilities
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
 from polymode.errors import UsageError
-from polymode.nets.actor import Actor
-from polymode.nets.policies import AutoRegressiveActor
-from polymode.training.policy import load
+from polymode.nets.actors.base import Actor
+from polymode.play.policy import open_policy
 
 # A mode is covered if it gets this much of the chance that an even spread over all would give it.
 COVERED_SHARE = 0.1
@@ -30,18 +29,18 @@ MAX_QUESTIONS = 500_000
 Turn = tuple[int, frozenset[int]]
 
 
-def can_list(chances: Chances, actor: Actor) -> bool:
+def can_list(chances: ActionProbabilities, actor: Actor) -> bool:
     counts = chances.rules.spec.action_counts
     questions = sum(prod(n + 1 for n in counts) // (own + 1) for own in counts)
     return prod(counts) <= MAX_CELLS and (questions <= MAX_QUESTIONS or not chances.shuffles(actor))
 
 
-class Listing:
+class PolicyTable:
     """A policy written out: each agent's chances after everything that it may have heard."""
 
-    def __init__(self, chances: Chances, actor: Actor) -> None:
+    def __init__(self, chances: ActionProbabilities, actor: Actor) -> None:
         self.counts = chances.rules.spec.action_counts
-        self.shuffles, self.hears = chances.shuffles(actor), isinstance(actor, AutoRegressiveActor)
+        self.shuffles, self.hears = chances.shuffles(actor), actor.autoregressive
         self._chances, self._actor = chances, actor
 
     def at(self, turn: Turn) -> NDArray[np.float64]:
@@ -73,7 +72,7 @@ class Listing:
             joint if joint.size <= MAX_KEPT_CELLS else None,
         )
 
-    def mixed_with(self, other: "Listing") -> NDArray[np.float64]:
+    def mixed_with(self, other: "PolicyTable") -> NDArray[np.float64]:
         """The joint chances, averaged over the splits that `MixedActor` draws."""
         agents, listeners = len(self.counts), [own for own in (self, other) if own.hears]
         shuffles = bool(listeners) and all(own.shuffles for own in listeners)
@@ -136,13 +135,16 @@ def _play_out(
 
 def joint_probabilities(run: str | PathLike[str], actions: NDArray | None = None) -> NDArray:
     """The chance of each row of `actions [row, agent]`; by default, of every cell."""
-    policy = load(run)
-    chances, actor = Chances(one_step_game(policy.env, policy._config.rules())), policy._actor
+    policy = open_policy(run)
+    if policy._preprocessor.latents:
+        raise UsageError(f"{policy.method} draws a latent, so its joint actions are only sampled.")
+    game, actor = one_step_game(policy.env, policy._config.rules()), policy._actor
+    chances = ActionProbabilities(game, policy._preprocessor)
     if actions is not None and not chances.shuffles(actor):
         return chances.along(actor, actions, np.indices(actions.shape)[1])
     if not can_list(chances, actor):
         raise UsageError(f"{policy.env} has too many joint actions to list their probabilities.")
-    joint = Listing(chances, actor).joint()
+    joint = PolicyTable(chances, actor).joint()
     return joint if actions is None else joint[tuple(actions.T)]
 
 

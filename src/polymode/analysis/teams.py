@@ -7,22 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from polymode.analysis.estimates import mean_of, ratio_of, share_of
 from polymode.analysis.findings import Strategy
-from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Pool
-from polymode.envs.outside import Rules
-from polymode.envs.user_code import blamed_on
+from polymode.envs.family import Rules
 from polymode.errors import UsageError
-from polymode.training.episodes import Episodes, Player
-from polymode.training.hosted_episodes import HostedPlayer
-from polymode.training.mixing import MixedActor
-from polymode.training.policy import Policy
-from polymode.training.seating import Seating
+from polymode.play.episodes import Episodes, Player
+from polymode.play.mixing import MixedActor
+from polymode.play.policy import Policy
+from polymode.play.preprocessing import Preprocessor
+from polymode.user_code import blamed_on
 
 UNLABELLED = "other"
 MAX_LABELS = 100
@@ -42,6 +38,18 @@ class Episode:
 Labeller = Callable[[Episode], Any]
 
 
+def shared_preprocessors(policies: Sequence[Policy]) -> list[Preprocessor]:
+    """Those of policies on one task. Equal ones are one object, or each would compile anew."""
+    seen: dict[tuple, Preprocessor] = {}
+    return [
+        seen.setdefault(
+            (type(own.features), policy._config.features_version, own.scales, own.mover_only), own
+        )
+        for policy in policies
+        for own in [policy._preprocessor]
+    ]
+
+
 class Teams(ExitStack):
     """Every team is a `MixedActor`, so one compiled player serves all runs of one design."""
 
@@ -56,28 +64,19 @@ class Teams(ExitStack):
     ) -> None:
         super().__init__()
         self._actors, self._label = [policy._actor for policy in policies], label
-        # Equal seatings must be one object, or each would compile anew.
-        seatings: dict[tuple, Seating] = {}
-        self._seatings = [
-            seatings.setdefault((own.features is None, own.scales, own.mover_only), own)
-            for own in (policy._seating for policy in policies)
-        ]
-        mover_only = all(seating.mover_only for seating in self._seatings)
-        plain = Seating(rules.spec, None, None, mover_only)
-        if isinstance(rules, Hosted):
-            games = min(episodes, policies[0]._config.settings.num_envs)
-            player = HostedPlayer(rules, plain, games, _copy_sight if label else None)
-            play = partial(player.play_in, self.enter_context(rules.pool(games)))
-            self._sights = lambda film: map(np.stack, zip(*film, strict=True))
-        else:
-            play = partial(Player(rules, plain, filming=label is not None).play)
-            observe = jax.jit(rules.observe)
-            self._sights = lambda film: map(np.asarray, observe(film)[::2])
-        self._play = partial(play, episodes=episodes, seed=seed, greedy=greedy)
+        self._preprocessors = shared_preprocessors(policies)
+        mover_only = all(preprocessor.mover_only for preprocessor in self._preprocessors)
+        plain = Preprocessor(rules.spec, None, None, mover_only)
+        player = Player(rules, plain, min(episodes, policies[0]._config.settings.num_envs))
+        camera = (lambda games, game, _: games.observe(game)) if label else None
+        play = self.enter_context(player.running()).play
+        self._play = partial(play, episodes=episodes, seed=seed, greedy=greedy, camera=camera)
 
     def play(self, one: int, other: int, at_random: bool = False) -> Episodes:
-        actors, seatings = ((own[one], own[other]) for own in (self._actors, self._seatings))
-        team = MixedActor(actors, seatings, np.bool_(at_random))  # type: ignore[arg-type]
+        actors, preprocessors = (
+            (own[one], own[other]) for own in (self._actors, self._preprocessors)
+        )
+        team = MixedActor(actors, preprocessors, np.bool_(at_random))  # type: ignore[arg-type]
         return self._play(team, record=self._label is not None)
 
     def strategy(self, played: Episodes) -> Strategy:
@@ -105,15 +104,13 @@ class Teams(ExitStack):
     def _episode(self, played: Episodes, index: int) -> Episode:
         assert played.actions is not None and played.rewards is not None
         steps = played.lengths[index]
-        obs, state = (rows[:steps].astype(np.float32) for rows in self._sights(played.films[index]))
+        obs, state = (
+            np.array(rows[:steps], np.float32) for rows in zip(*played.films[index], strict=True)
+        )
         won = played.wins is not None and bool(played.wins[index])
         return Episode(
             obs, state, played.actions[index, :steps], played.rewards[index, :steps], won
         )
-
-
-def _copy_sight(pool: Pool, worker: int, game: int, step: int) -> tuple[NDArray, NDArray]:
-    return pool.boards[worker]["obs"][game].copy(), pool.boards[worker]["state"][game].copy()
 
 
 def _name(label: Labeller, episode: Episode) -> str:

@@ -9,6 +9,7 @@ from typing import NoReturn
 import polymode
 from polymode.cli import (
     analyze,
+    check,
     compare,
     evaluate,
     export,
@@ -33,6 +34,7 @@ COMMANDS = {
     "render": render,
     "export": export,
     "reproduce": reproduce,
+    "check": check,
     "list": listing,
 }
 

@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> None:
     from polymode.analysis.payoff import analyze_table
     from polymode.envs.registry import FAMILIES
     from polymode.report.analysis_text import describe
-    from polymode.report.run_text import describe_learned
+    from polymode.report.text.runs import describe_learned
 
     game = arguments.game
     is_run = Path(game).is_dir() and game.lower() not in FAMILIES

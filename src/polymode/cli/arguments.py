@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import polymode
 from polymode.errors import UsageError
@@ -11,6 +12,16 @@ def add_set(parser: ArgumentParser, about: str) -> None:
     parser.add_argument(
         "--set", metavar="KEY=VALUE", nargs="+", action="extend", default=[], help=about
     )
+
+
+def add_code(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("runs that name code").add_argument
+    add("--code", metavar="FILE.py", action="append", help="where the run's own classes are now")
+    add("--trust", action="store_true", help="import whatever code the run names")
+
+
+def consent(arguments: Namespace) -> dict[str, Any]:
+    return {"code": arguments.code, "trust": arguments.trust}
 
 
 def add_devices(parser: ArgumentParser) -> None:

@@ -35,8 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from polymode.experiments.comparing import REPORT
-    from polymode.report.comparison_text import describe_comparison
-    from polymode.training.options import plain_keys, read_options, read_pairs
+    from polymode.report.text.comparison import describe_comparison
+    from polymode.runs.options import plain_keys, read_options, read_pairs
 
     comparison = polymode.compare(
         arguments.env,
@@ -75,7 +75,7 @@ def split_values(text: str) -> list[str]:
 
 
 def _read_sweep(pairs: list[str]) -> dict[str, list[Any]]:
-    from polymode.training.options import read_pairs
+    from polymode.runs.options import read_pairs
 
     grid: dict[str, list[Any]] = {}
     for pair in pairs:

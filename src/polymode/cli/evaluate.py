@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_code, add_set, consent
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,11 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--best", action="store_true", help="use the best policy instead of the last")
     add("--save", metavar="FILE.npz", help="write every episode's actions and rewards")
     add("--json", action="store_true", help="print one JSON object")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from polymode.report.run_text import describe_evaluation
-    from polymode.training.options import merge_options, read_pairs
+    from polymode.report.text.runs import describe_evaluation
+    from polymode.runs.options import merge_options, read_pairs
 
     summary = polymode.evaluate(
         arguments.run,
@@ -32,6 +33,7 @@ def run(arguments: Namespace) -> None:
         env=arguments.env,
         best=arguments.best,
         save=arguments.save,
+        **consent(arguments),
         **merge_options({}, read_pairs(arguments.set)),
     )
     print(json.dumps(summary) if arguments.json else describe_evaluation(summary))

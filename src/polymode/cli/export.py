@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
+from polymode.cli.arguments import add_code, consent
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,10 +12,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="FILE.onnx", required=True, help="the file to write")
     add("--greedy", action="store_true", help="always the most likely actions, with no noise input")
     add("--best", action="store_true", help="use the best policy instead of the last")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
     from polymode.exporting.description import describe_model
 
-    greedy, best = arguments.greedy, arguments.best
-    print(describe_model(polymode.export(arguments.run, arguments.out, greedy=greedy, best=best)))
+    options = {"greedy": arguments.greedy, "best": arguments.best} | consent(arguments)
+    print(describe_model(polymode.export(arguments.run, arguments.out, **options)))

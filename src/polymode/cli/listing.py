@@ -13,6 +13,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.env and not arguments.method:
         raise UsageError("To list settings, name an environment and a method: list ENV METHOD.")
-    from polymode.report.catalogue import describe_names, describe_settings
+    from polymode.report.text.catalogue import describe_names, describe_settings
 
     print(describe_settings(arguments.env, arguments.method) if arguments.env else describe_names())

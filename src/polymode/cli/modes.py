@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_code, add_set, consent
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,15 +19,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--best", action="store_true", help="use each run's best policy instead of its last")
     add("--plot", metavar="FILE", help="draw the findings (.png, .svg or .pdf)")
     add("--json", action="store_true", help="print one JSON object")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from polymode.report.modes_text import describe_modes
-    from polymode.training.options import merge_options, read_pairs
+    from polymode.report.text.modes import describe_modes
+    from polymode.runs.options import merge_options, read_pairs
 
     if arguments.plot:
-        from polymode.report.heatmaps import picture_format, save_figure
-        from polymode.report.modes_plot import draw_modes
+        from polymode.report.figures.heatmaps import picture_format, save_figure
+        from polymode.report.figures.modes import draw_modes
 
         picture_format(arguments.plot)
     modes = polymode.find_modes(
@@ -38,6 +39,7 @@ def run(arguments: Namespace) -> None:
         label=arguments.label,
         env=arguments.env,
         best=arguments.best,
+        **consent(arguments),
         **merge_options({}, read_pairs(arguments.set)),
     )
     print(json.dumps(modes.as_dict()) if arguments.json else describe_modes(modes))

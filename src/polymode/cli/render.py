@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_code, add_set, consent
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,13 +14,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", metavar="S", default=0, help="(default: 0)")
     add("--greedy", action="store_true", help="take the most likely actions instead of sampling")
     add("--fps", metavar="N", help="steps a second (default: set for each environment)")
+    add("--painter", metavar="FILE.py:CLASS", help="your own way to draw the environment")
     add("--env", metavar="ENV", help="play in another environment of the same sizes")
     add_set(parser, "options of the environment, such as env.N=5")
     add("--best", action="store_true", help="use the best policy instead of the last")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from polymode.training.options import merge_options, read_pairs
+    from polymode.runs.options import merge_options, read_pairs
 
     path = polymode.render(
         arguments.run,
@@ -31,6 +33,8 @@ def run(arguments: Namespace) -> None:
         fps=arguments.fps,
         env=arguments.env,
         best=arguments.best,
+        painter=arguments.painter,
+        **consent(arguments),
         **merge_options({}, read_pairs(arguments.set)),
     )
     print(f"Wrote {path}")

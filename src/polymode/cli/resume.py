@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_devices, add_set, joined_hosts
+from polymode.cli.arguments import add_code, add_devices, add_set, consent, joined_hosts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,14 +11,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_set(parser, "workers, worker_timeout or worker_restarts, for a hosted simulator")
     add_devices(parser)
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from polymode.report.run_text import describe_runs
-    from polymode.training.options import merge_options, read_pairs
+    from polymode.report.text.runs import describe_runs
+    from polymode.runs.options import merge_options, read_pairs
 
     options = merge_options({}, read_pairs(arguments.set))
-    options |= {"devices": arguments.devices, "quiet": arguments.quiet}
+    options |= {"devices": arguments.devices, "quiet": arguments.quiet} | consent(arguments)
     with joined_hosts(arguments) as leading:
         if leading:
             print(describe_runs(polymode.resume(arguments.run, **options)))

@@ -9,7 +9,7 @@ from polymode.cli.arguments import add_devices, add_set, joined_hosts
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("env", metavar="ENV", help="such as hanabi:2 or matrix:game.csv; see `polymode list`")
-    add("method", metavar="METHOD", help="such as pg-id or pg-ar")
+    add("method", metavar="METHOD", help="such as pg-id or pg-ar, or your own FILE.py:CLASS")
     add("--steps", metavar="N", help="environment steps (default: set for each pair)")
     add("--seed", metavar="S", help="the seed, or the first of several (default: 0)")
     add("--seeds", metavar="K", help="train K seeds, each into DIR/seed-S")
@@ -30,8 +30,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _train(arguments: Namespace) -> None:
-    from polymode.report.run_text import describe_runs
-    from polymode.training.options import plain_keys, read_options, read_pairs
+    from polymode.report.text.runs import describe_runs
+    from polymode.runs.options import plain_keys, read_options, read_pairs
 
     runs = polymode.train(
         arguments.env,

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from polymode.envs.base import Environment
 from polymode.errors import UsageError
 from polymode.randomness import new_key
+from polymode.stored import stored_as
 from polymode.types import Observation, Outcome, Spec
 
 
+@stored_as(games="games", clock="clock", key="key")
 class BatchState(NamedTuple):
     games: Any
     clock: Int[Array, " env"]
@@ -50,6 +53,9 @@ class Batch:
         """Play one step. Where an episode ends, the observation is the next episode's first."""
         return self._step(state, checked_actions(self.spec, self.num_envs, actions))
 
+    def close(self) -> None:
+        """It holds nothing. This is here so that code can treat hosted games alike."""
+
     def start(self, key: PRNGKeyArray) -> BatchState:
         key, deal = jax.random.split(key)
         games = self.rules.reset(deal, self.num_envs)
@@ -86,3 +92,14 @@ class Batch:
         state, outcome = self.advance(state, actions)
         state = self.restart(state, outcome.terminated | outcome.truncated)
         return state, self.observe(state), outcome
+
+
+def one_game(games: Any, index: int) -> Any:
+    """The state of one game of a batch."""
+
+    def own(leaf: Array) -> Any:
+        # NumPy slices faster, but cannot hold a random key.
+        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return (leaf if is_key else np.asarray(leaf))[..., index]
+
+    return jax.tree.map(own, games)

@@ -1,5 +1,6 @@
 """What the quick check asks of any environment. Workers use this too, so it must not import JAX."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ def check_spec(spec: Any) -> Spec:
         parts = getattr(spec, name)
         if parts is not None and tuple(map(len, parts)) != spec.action_counts:
             raise UsageError(f"Spec.action_counts must count each agent's entries in {name}.")
+    if spec.obs_parts and sum(prod(part.shape) for part in spec.obs_parts) != spec.obs_size:
+        raise UsageError("The sizes in Spec.obs_parts must add up to obs_size.")
     return spec
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from polymode.envs.base import Environment
 from polymode.envs.batching import Batch
 from polymode.envs.checks import check_spec, check_values, random_actions
-from polymode.envs.user_code import blamed_on
 from polymode.errors import UsageError
+from polymode.user_code import blamed_on
 
 # An unusual number, so that a batch axis in the wrong place shows.
 GAMES = 7

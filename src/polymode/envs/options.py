@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from polymode.errors import UsageError
@@ -42,3 +43,15 @@ def refuse_others(name: str, given: dict[str, Any], allowed: frozenset[str]) -> 
         raise UsageError(
             f"{name} takes no {what}. `polymode list ENV METHOD` shows what an environment takes."
         )
+
+
+def checked_options(name: str, given: dict[str, Any], allowed: frozenset[str]) -> EnvOptions:
+    refuse_others(name, given, allowed)
+    try:
+        return msgspec.convert(given, EnvOptions)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The options of {name} are not valid: {error}.") from None
+
+
+def option_values(options: EnvOptions, names: frozenset[str]) -> dict[str, Any]:
+    return {k: v for k, v in msgspec.structs.asdict(options).items() if k in names}

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import jax
 import msgspec
 
-from polymode.envs.registry import CODE
+from polymode.envs.family import CODE
 from polymode.errors import RunError, UsageError
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.progress import Tracker
 from polymode.extras import require
-from polymode.training.folder import FILES, RunFolder
-from polymode.training.runs import Finisher
+from polymode.runs.consent import TRUSTING, Consent
+from polymode.runs.folder import FILES, RunFolder
+from polymode.training.launch import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
+from polymode.user_code import Code
 
 # How often a run is started again after its process or machine was lost.
 RETRIES = 3
@@ -36,11 +38,10 @@ class Cluster:
 
 
 class Script(NamedTuple):
-    """The file behind `file.py:factory`."""
+    """The file behind a `file.py:name` of the run, and its text."""
 
-    name: str
+    code: str
     text: bytes
-    factory: str
 
 
 def checked_cluster(address: str, cpus: int, gpus: Any) -> Cluster:
@@ -90,7 +91,7 @@ def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
     pending = {}
     for job in jobs:
         folder = RunFolder(job.path)
-        pending[task.remote(job, _read(folder), _script(folder), cluster)] = job
+        pending[task.remote(job, _read(folder), _scripts(folder), cluster)] = job
         tracker.sent(job)
     with deferred_signals() as signals:
         try:
@@ -112,41 +113,44 @@ def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
 
 
 def _finish_elsewhere(
-    job: Job, files: Files, script: Script | None, cluster: Cluster
+    job: Job, files: Files, scripts: tuple[Script, ...], cluster: Cluster
 ) -> tuple[str | None, Files]:
-    finisher, _ = _finisher(script, cluster)
     with TemporaryDirectory(prefix="polymode-") as path:
         folder = RunFolder(path)
         _write(folder, files)
+        definition = folder.read_config().environment
+        task = definition.data["target"] if definition.family == CODE else None
+        resumer, _ = _resumer(scripts, task, cluster)
         # Under another name, an environment does not inherit the run's options.
-        options = folder.read_config().environment.options | job.options if script else job.options
-        failure = do_job(msgspec.structs.replace(job, path=path, options=options), finisher)
+        options = definition.options | job.options if task else job.options
+        failure = do_job(msgspec.structs.replace(job, path=path, options=options), resumer)
         return failure, _read(folder)
 
 
 @cache
-def _finisher(
-    script: Script | None, cluster: Cluster
-) -> tuple[Finisher, TemporaryDirectory | None]:
+def _resumer(
+    scripts: tuple[Script, ...], task: str | None, cluster: Cluster
+) -> tuple[Resumer, TemporaryDirectory]:
     """One for the life of a worker, so that it compiles once for the seeds of a variant."""
     # Read when JAX first computes: its threads, and the share of a GPU that it claims.
     os.environ["PJRT_NPROC"] = str(cluster.cpus)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not cluster.gpus:
         jax.config.update("jax_platforms", "cpu")
-    if script is None:
-        return Finisher(), None
-    home = TemporaryDirectory(prefix="polymode-task-")
-    Path(home.name, script.name).write_bytes(script.text)
-    return Finisher(f"{Path(home.name, script.name)}:{script.factory}"), home
+    home, here = TemporaryDirectory(prefix="polymode-task-"), {}
+    for named, text in scripts:
+        path = Path(home.name, Path(Code(named).source).name)
+        path.write_bytes(text)
+        here[named] = f"{path}:{Code(named).name}"
+    consent = Consent([code for named, code in here.items() if named != task], trust=True)
+    return Resumer(here.get(task, task) if task else None, consent=consent), home
 
 
-def _script(folder: RunFolder) -> Script | None:
-    definition = folder.read_config().environment
-    source, _, factory = definition.data.get("target", "").rpartition(":")
-    if definition.family != CODE or not source.endswith(".py"):
-        return None
-    return Script(Path(source).name, Path(source).read_bytes(), factory)
+def _scripts(folder: RunFolder) -> tuple[Script, ...]:
+    config = folder.open(TRUSTING)
+    task = [Code(config.environment.data["target"])] if config.environment.family == CODE else []
+    named = config.code + task
+    return tuple(Script(str(code), code.file.read_bytes()) for code in named if code.file)
 
 
 def _read(folder: RunFolder) -> Files:

@@ -7,20 +7,25 @@ from typing import Any
 
 import jax
 
+from polymode import processes
 from polymode.analysis.ranking import Comparison, rank_runs
+from polymode.envs.family import CUSTOM
 from polymode.envs.options import WORKER_OPTIONS
-from polymode.envs.registry import CUSTOM, Env
+from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
 from polymode.experiments.cluster import checked_cluster, run_on_cluster
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.local import default_workers, run_in_workers
 from polymode.experiments.plan import checked_grid, plan_runs, write_plan
 from polymode.experiments.progress import Tracker
-from polymode.report.commands import compare_command
+from polymode.methods.registry import MethodLike, find_method
+from polymode.play.run import Location
 from polymode.report.page import write_page
-from polymode.training.folder import CONFIG, RESULT, RunFolder
-from polymode.training.options import plain_keys, read_options, split_options
-from polymode.training.runs import MAX_SEEDS, Finisher, Location
+from polymode.report.text.commands import compare_command
+from polymode.runs.consent import Consent
+from polymode.runs.folder import CONFIG, RESULT, RunFolder
+from polymode.runs.options import plain_keys, read_options, split_options
+from polymode.training.launch import MAX_SEEDS, Resumer
 from polymode.training.signals import Interrupted
 
 REPORT = "report.html"
@@ -29,7 +34,7 @@ MAX_JOBS = 1024
 
 def compare(
     env: Env,
-    methods: str | Sequence[str],
+    methods: MethodLike | Sequence[MethodLike],
     *,
     out: Location,
     seeds: int = 5,
@@ -52,7 +57,7 @@ def compare(
     `left_out` names it. Settings are given as for `train`, and go to the methods that have them.
     `ray` is a cluster's address, where each run asks for `cpus` and `gpus`.
     """
-    methods = [methods] if isinstance(methods, str) else list(methods)
+    methods = [methods] if isinstance(methods, str | type) else list(methods)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     options = plain_keys(read_options(config)) | plain_keys(settings) | given
     workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
@@ -67,14 +72,19 @@ def compare(
     on_cpu = jax.default_backend() == "cpu"
     plan = plan_runs(env, methods, seeds, options, grid, workers if on_cpu else 1)
     first = next(iter(plan.values()))
-    steps, named = first.steps, first.environment.family != CUSTOM
+    code = [code for config in plan.values() for code in config.code]
+    own_env = env if first.environment.family == CUSTOM else None
+    # Whether another process can find everything by its name.
+    steps, named = first.steps, own_env is None and all(own.importable for own in code)
     overrides = {k: v for k, v in split_options(options)[0].items() if k in WORKER_OPTIONS}
     if cluster and not named:
-        raise UsageError("A cluster needs an environment that has a name, such as file.py:factory.")
+        raise UsageError(
+            "A cluster needs an environment and classes that have names, such as file.py:factory."
+        )
     if cluster and "workers" in first.environment.options:
         overrides = {"workers": cpus} | overrides
 
-    root = RunFolder(out)
+    root, consent = RunFolder(out), Consent(code, trust=True)
     if root.has(CONFIG) or root.seed_folders():
         raise UsageError(f"{root.path} already holds a run. Choose another --out.")
     with root.locked():
@@ -89,10 +99,10 @@ def compare(
         try:
             if cluster:
                 run_on_cluster(todo, cluster, tracker)
-            elif named and on_cpu:
+            elif named and on_cpu and processes.SUPPORTED:
                 run_in_workers(todo, workers, tracker)
             else:
-                _run_here(todo, Finisher(None if named else env), tracker)
+                _run_here(todo, Resumer(own_env, consent=consent), tracker)
         except KeyboardInterrupt as stop:
             again = "Repeat the command" + " without --overwrite" * overwrite
             message = f"Stopped after {tracker.done} of {len(paths)} runs. {again} to go on."
@@ -105,12 +115,15 @@ def compare(
         comparison = replace(comparison, left_out=comparison.left_out | failures)
         options |= {"steps": steps}
         name = first.environment.name
-        command = compare_command(name, methods, seeds, options, grid) if named else None
-        write_page(comparison, root.path / REPORT, pictures, command, None if named else env)
+        words = [
+            m if isinstance(m, str) else find_method(m).code or find_method(m).name for m in methods
+        ]
+        command = compare_command(name, words, seeds, options, grid) if named else None
+        write_page(comparison, root.path / REPORT, pictures, command, own_env, consent)
     return comparison
 
 
-def _run_here(jobs: list[Job], finisher: Finisher, tracker: Tracker) -> None:
+def _run_here(jobs: list[Job], resumer: Resumer, tracker: Tracker) -> None:
     for job in jobs:
         tracker.started(job)
-        tracker.ended(job, do_job(job, finisher))
+        tracker.ended(job, do_job(job, resumer))

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from polymode.errors import PolymodeError
-from polymode.training.folder import FAILURE, RunFolder
-from polymode.training.runs import Finisher
+from polymode.runs.folder import FAILURE, RunFolder
+from polymode.training.launch import Resumer
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -21,11 +21,11 @@ class Job(msgspec.Struct, frozen=True):
     options: dict[str, Any] = {}
 
 
-def do_job(job: Job, finisher: Finisher) -> str | None:
+def do_job(job: Job, resumer: Resumer) -> str | None:
     """Returns the cause if the run failed."""
     folder = RunFolder(job.path)
     try:
-        finisher.finish(folder, folder, job.options, quiet=True)
+        resumer.finish(folder, folder, job.options, quiet=True)
     except PolymodeError as error:
         return str(error)
     except Exception as error:

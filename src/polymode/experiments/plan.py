@@ -8,31 +8,39 @@ from pathlib import Path
 from typing import Any
 
 from polymode.analysis.records import choices, same_task, setting_text, task_options
+from polymode.envs.family import CUSTOM, Definition, Rules
 from polymode.envs.options import ENV_OPTIONS, WORKER_OPTIONS
-from polymode.envs.outside import Rules
-from polymode.envs.registry import CUSTOM, Definition, Env
+from polymode.envs.registry import Env
 from polymode.errors import UsageError, unknown, whole_number
-from polymode.methods.registry import METHODS, MethodEntry, find_method
+from polymode.methods.registry import METHODS, MethodEntry, MethodLike, find_method
+from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import MAX_SEED
-from polymode.report.figure_files import file_stem
-from polymode.training.config import RunConfig
-from polymode.training.folder import CONFIG, RunFolder
-from polymode.training.options import plain_keys, split_options
-from polymode.training.runs import open_checked
+from polymode.report.figures.files import file_stem
+from polymode.runs.config import RunConfig
+from polymode.runs.consent import remember
+from polymode.runs.folder import CONFIG, RunFolder
+from polymode.runs.options import plain_keys, split_options
+from polymode.runs.settings import RUN_OPTIONS
+from polymode.training.launch import open_checked
 
 MAX_RUNS = 10_000
 
 
 def plan_runs(
     env: Env,
-    methods: Sequence[str],
+    methods: Sequence[MethodLike | MethodEntry],
     seeds: int,
     options: Mapping[str, Any],
     grid: Mapping[str, list[Any]],
     jobs: int = 1,
 ) -> dict[Path, RunConfig]:
     """Each run's config, by its folder inside the comparison's. Nothing is written."""
-    entries = list({entry.name: entry for entry in map(find_method, methods)}.values())
+    entries = list(
+        {entry.code or entry.name: entry for entry in map(find_method, methods)}.values()
+    )
+    names = [entry.name.lower() for entry in entries]
+    if twice := [entry.name for entry in entries if names.count(entry.name.lower()) > 1]:
+        raise UsageError(f"Two of the methods are called {twice[-1]}. Rename the class.")
     if not entries:
         raise UsageError("Name at least one method.")
     _check_names([*options, *grid], entries)
@@ -49,9 +57,9 @@ def plan_runs(
             env_options, settings = split_options(chosen)
             if (key := repr(env_options)) not in opened:
                 opened[key] = _open(env, env_options, min(jobs, total))
-            config = RunConfig.resolve(*opened[key], entry.name, settings)
+            config = RunConfig.resolve(*opened[key], entry, settings)
             # Refuses a network that does not fit the environment.
-            entry.build(config.seating().task, config.settings)
+            entry.build(Preprocessor.of(config).task, config.settings)
             variants[_folder_name(config, own)] = config
 
     # The largest default, so that no method gets less than it would alone.
@@ -72,6 +80,7 @@ def write_plan(root: Path, plan: Mapping[Path, RunConfig], overwrite: bool) -> N
         folder = RunFolder(root / path)
         if not overwrite and folder.has(CONFIG):
             _check_same(folder, config)
+            remember(config.environment, config.code)
         else:
             new.append((folder, config))
             if not overwrite:
@@ -86,7 +95,7 @@ def checked_grid(sweep: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     for key, values in plain_keys(sweep).items():
         if key in ("steps", "seed"):
             raise UsageError(f"Cannot sweep {key}: all variants get the same steps and seeds.")
-        if key in WORKER_OPTIONS or key == "checkpoint_seconds":
+        if key in WORKER_OPTIONS or key in ("checkpoint_seconds", "presets"):
             raise UsageError(f"Cannot sweep {key}: it is no part of a method or a task.")
         is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
         grid[key] = list(values) if is_list else []
@@ -107,7 +116,7 @@ def _open(env: Env, options: dict[str, Any], at_once: int) -> tuple[Definition, 
 def _check_names(keys: list[str], entries: list[MethodEntry]) -> None:
     """A misspelt setting gets its suggestion from all the methods, and not only from the first."""
     ours = {key for entry in entries for key in entry.settings.__struct_fields__}
-    ours |= ENV_OPTIONS | {"steps", "seed"}
+    ours |= ENV_OPTIONS | RUN_OPTIONS
     anyones = {key for entry in METHODS.values() for key in entry.settings.__struct_fields__}
     for key in keys:
         if key not in ours | anyones and not key.startswith("env."):
@@ -127,7 +136,7 @@ def _folder_name(config: RunConfig, swept: Iterable[str]) -> str:
     # From the checked values, so that 1e-3 and 0.001 are one variant.
     values = choices(config) | task_options(config)
     parts = [setting_text(key, values[key]) for key in sorted(swept)]
-    return file_stem(" ".join([config.method, *parts]))
+    return file_stem(" ".join([config.method.lower(), *parts]))
 
 
 def _check_same(folder: RunFolder, wanted: RunConfig) -> None:

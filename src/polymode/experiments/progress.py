@@ -7,7 +7,7 @@ from pathlib import Path
 
 from polymode.errors import UsageError
 from polymode.experiments.jobs import Job, note_outcome
-from polymode.training.folder import RunFolder
+from polymode.runs.folder import RunFolder
 
 SECONDS_BETWEEN_LINES = 15
 

@@ -12,20 +12,29 @@ from jaxtyping import Array
 import polymode
 from polymode.errors import UsageError
 from polymode.extras import require
-from polymode.nets.actor import Noise
+from polymode.files import write_output
+from polymode.nets.actors.base import Noise
+from polymode.play.policy import Policy, open_policy
 from polymode.randomness import new_key
-from polymode.training.folder import write_output
-from polymode.training.policy import Policy, load
+from polymode.runs.consent import Consent, GivenCode
 
 if TYPE_CHECKING:
     import onnx
 
 # An ONNX file is one protobuf message.
 MAX_BYTES = 2 * 10**9
+# The inputs for the fields of `Noise`.
+_NOISES = "noise", "order_noise", "latent_noise"
 
 
 def export(
-    run: str | PathLike[str], out: str | PathLike[str], *, greedy: bool = False, best: bool = False
+    run: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    greedy: bool = False,
+    best: bool = False,
+    code: GivenCode = None,
+    trust: bool = False,
 ) -> Path:
     """Write the run's policy to `out` as ONNX, and return that path.
 
@@ -35,7 +44,9 @@ def export(
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"A policy is exported as a .onnx file, not as {path}.")
     require("onnx", "Exporting")
-    content = onnx_model(load(run, best=best), bool(greedy)).SerializeToString()
+    content = onnx_model(
+        open_policy(run, best, Consent(code, trust)), bool(greedy)
+    ).SerializeToString()
     write_output(path, content)
     return path
 
@@ -43,18 +54,18 @@ def export(
 def onnx_model(policy: Policy, greedy: bool) -> "onnx.ModelProto":
     from polymode.exporting.translation import translate
 
-    actor, seating = policy._actor, policy._seating
+    actor, preprocessor, layout = policy._actor, policy._preprocessor, policy._memory
     if (size := sum(leaf.nbytes for leaf in jax.tree.leaves(actor))) > MAX_BYTES:
         raise UsageError(f"The policy takes {size / 1e9:.1f} GB, and an ONNX file holds 2 GB.")
 
     def one_game(**inputs: Array) -> dict[str, Array]:
         given = {name: value[None] for name, value in inputs.items()}
         view = policy._view(given["obs"], given["legal"] & policy.spec.all_legal())
-        memory = given.get("memory", seating.blank_memory(1, 0))
-        noise = Noise(given.get("noise"), given.get("order_noise"))
-        actions, memory = actor.play_given(view, memory, noise)
-        results = {"actions": seating.team_actions(view, actions)[0]}
-        return results | ({"next_memory": memory[0]} if actor.memory_size else {})
+        memory = layout.unpack(given["memory"]) if layout.size else actor.blank_memory(1)
+        actions, memory = actor.play_given(view, memory, Noise(*map(given.get, _NOISES)))
+        results = {"actions": preprocessor.team_actions(view, actions)[0]}
+        packed = layout.pack(memory)
+        return results | ({} if packed is None else {"next_memory": packed[0]})
 
     inputs = _inputs(policy, greedy)
     model = translate(one_game, inputs)
@@ -74,11 +85,10 @@ def _inputs(policy: Policy, greedy: bool) -> dict[str, jax.ShapeDtypeStruct]:
 
     def examples() -> tuple:
         seen = jnp.zeros(obs), jnp.zeros(legal, bool)
-        size = actor.memory_size
-        memory = policy._seating.blank_memory(1, size) if size else None
+        memory = policy._memory.pack(actor.blank_memory(1))
         return *seen, memory, *(Noise() if greedy else actor.draw(policy._view(*seen), new_key(0)))
 
-    names = "obs", "legal", "memory", "noise", "order_noise"
+    names = "obs", "legal", "memory", *_NOISES
     return {
         name: jax.ShapeDtypeStruct(like.shape[1:], np.dtype(like.dtype))
         for name, like in zip(names, jax.eval_shape(examples), strict=True)

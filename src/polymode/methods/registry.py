@@ -1,115 +1,94 @@
 """The table of method names."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, get_args
 
 from polymode.errors import UsageError, unknown
-from polymode.methods import settings
-from polymode.methods.autoregressive import AutoRegressivePPO
 from polymode.methods.base import Method
-from polymode.methods.cds import CDS
-from polymode.methods.happo import HAPPO
-from polymode.methods.maddpg import MADDPG
-from polymode.methods.ppo import PPO
-from polymode.methods.pqn import PQN
-from polymode.methods.q_learning import QLearning
-from polymode.methods.sad import SAD
-from polymode.nets.mixers import MixerName
-from polymode.spec import ActionKind, Spec
-from polymode.types import Task
+from polymode.methods.fields import check_settings_class
+from polymode.methods.policy_gradient.autoregressive import AutoRegressivePPO
+from polymode.methods.policy_gradient.happo import HAPPO
+from polymode.methods.policy_gradient.ppo import PPO
+from polymode.methods.policy_gradient.sharing import IPPO, SeparatePPO, SharedPPO
+from polymode.methods.settings import Settings
+from polymode.methods.value.cds import CDS
+from polymode.methods.value.maddpg import MADDPG
+from polymode.methods.value.pqn import PQN
+from polymode.methods.value.q_learning import IQL, QMIX, QPLEX, VDN
+from polymode.methods.value.sad import SAD
+from polymode.nets.mixers import Mixer
+from polymode.spec import Spec
+from polymode.user_code import Code, given_code, looks_like_code
+
+# What `train` takes: a name, `FILE.py:CLASS`, or the class of a method or of a mixer.
+MethodLike = str | type[Method] | type[Mixer]
 
 
 @dataclass(frozen=True)
 class MethodEntry:
     name: str
-    summary: str
-    settings: type[settings.Settings]
-    build: Callable[[Task, Any], Method]
-    # The groups whose presets apply, most general first.
-    groups: tuple[str, ...]
-    action_kinds: tuple[ActionKind, ...] = ("discrete",)
+    build: type[Method]
+    summary: str = ""
+    # Where a user's own comes from.
+    code: Code | None = None
+
+    @property
+    def settings(self) -> type[Settings]:
+        return self.build.Settings
 
     def check_suits(self, name: str, spec: Spec) -> None:
-        kind = spec.action_kind
-        if kind not in self.action_kinds:
-            able = [entry.name for entry in METHODS.values() if kind in entry.action_kinds]
+        kind, kinds = spec.action_kind, self.build.action_kinds
+        if kind not in kinds:
+            able = [entry.name for entry in METHODS.values() if kind in entry.build.action_kinds]
             raise UsageError(
                 f"{name} has {kind} actions, and {self.name} handles only "
-                f"{' or '.join(self.action_kinds)} ones. Use one of: {', '.join(able)}."
+                f"{' or '.join(kinds)} ones. Use one of: {', '.join(able)}."
             )
 
 
-def _ippo(task: Task, options: settings.IPPOSettings) -> Method:
-    return PPO(task, options, options.sharing, central_critic=False)
-
-
-_REPLAY = "value", "replay"
-
-
-def _policy_gradient(
-    name: str,
-    summary: str,
-    build: Callable[[Task, Any], Method],
-    options: type[settings.PPOSettings] = settings.PPOSettings,
-) -> MethodEntry:
-    return MethodEntry(name, summary, options, build, ("pg",), get_args(ActionKind))
-
-
-def _q_learner(name: MixerName, summary: str, options: type[settings.QSettings]) -> MethodEntry:
-    return MethodEntry(name, summary, options, partial(QLearning, mixer=name), _REPLAY)
-
-
 _ENTRIES = (
-    _policy_gradient(
-        "pg-shared", "PPO, one network without identities", partial(PPO, sharing="shared")
-    ),
-    _policy_gradient(
-        "pg-id",
-        "PPO, one network that reads the agent's ID (also: mappo)",
-        partial(PPO, sharing="id"),
-    ),
-    _policy_gradient("pg-ind", "PPO, one network an agent", partial(PPO, sharing="separate")),
-    _policy_gradient(
-        "pg-ar",
-        "PPO, agents choose in turn and cover every mode",
-        AutoRegressivePPO,
-        settings.AutoRegressiveSettings,
-    ),
-    _policy_gradient(
-        "ippo", "PPO with a critic on each agent's own view", _ippo, settings.IPPOSettings
-    ),
-    _policy_gradient("happo", "PPO, separate actors updated in turn", HAPPO),
-    _q_learner("iql", "independent Q-learning", settings.QSettings),
-    _q_learner("vdn", "Q-learning, the team's value is a sum", settings.QSettings),
-    _q_learner("qmix", "Q-learning with a monotonic mixer", settings.MixerSettings),
-    _q_learner("qplex", "Q-learning with a duplex dueling mixer", settings.MixerSettings),
-    MethodEntry(
-        "pqn", "VDN on fresh rollouts, with no replay", settings.PQNSettings, PQN, ("value",)
-    ),
-    MethodEntry(
-        "cds", "Q-learning that rewards agents for differing", settings.CDSSettings, CDS, _REPLAY
-    ),
-    MethodEntry(
-        "sad", "VDN in which teammates see the greedy action", settings.SADSettings, SAD, _REPLAY
-    ),
-    MethodEntry(
-        "maddpg",
-        "deterministic actors, a critic on the joint action",
-        settings.MADDPGSettings,
-        MADDPG,
-        _REPLAY,
-        ("discrete", "continuous"),
-    ),
+    MethodEntry("pg-shared", SharedPPO, "PPO, one network without identities"),
+    MethodEntry("pg-id", PPO, "PPO, one network that reads the agent's ID (also: mappo)"),
+    MethodEntry("pg-ind", SeparatePPO, "PPO, one network an agent"),
+    MethodEntry("pg-ar", AutoRegressivePPO, "PPO, agents choose in turn and cover every mode"),
+    MethodEntry("ippo", IPPO, "PPO with a critic on each agent's own view"),
+    MethodEntry("happo", HAPPO, "PPO, separate actors updated in turn"),
+    MethodEntry("iql", IQL, "independent Q-learning"),
+    MethodEntry("vdn", VDN, "Q-learning, the team's value is a sum"),
+    MethodEntry("qmix", QMIX, "Q-learning with a monotonic mixer"),
+    MethodEntry("qplex", QPLEX, "Q-learning with a duplex dueling mixer"),
+    MethodEntry("pqn", PQN, "VDN on fresh rollouts, with no replay"),
+    MethodEntry("cds", CDS, "Q-learning that rewards agents for differing"),
+    MethodEntry("sad", SAD, "VDN in which teammates see the greedy action"),
+    MethodEntry("maddpg", MADDPG, "deterministic actors, a critic on the joint action"),
 )
 METHODS = {entry.name: entry for entry in _ENTRIES}
 ALIASES = {"mappo": "pg-id"}
 
 
-def find_method(name: str) -> MethodEntry:
+def find_method(method: MethodLike | MethodEntry) -> MethodEntry:
+    """A file that it names is imported."""
+    if isinstance(method, MethodEntry):
+        return method
+    if isinstance(method, type) or looks_like_code(method):
+        ours = (entry for entry in _ENTRIES if entry.build is method)
+        return next(ours, None) or _own_method(given_code(method))
+    if not isinstance(method, str):
+        raise UsageError(f"A method is a name or a class, not {type(method).__name__}.")
+    return built_in_method(method)
+
+
+def built_in_method(name: str) -> MethodEntry:
     plain = name.strip().lower().replace("_", "-")
     plain = ALIASES.get(plain, plain)
     if plain not in METHODS:
         raise unknown("method", name, [*METHODS, *ALIASES])
     return METHODS[plain]
+
+
+def _own_method(code: Code) -> MethodEntry:
+    kind = code.subclass_of(Method, Mixer).value
+    if issubclass(kind, Mixer):
+        # As with qmix, a mixer's name stands for Q-learning with that mixer.
+        kind = type(code.name, (QMIX,), {"mixer": kind})
+    check_settings_class(code.name, kind.Settings)
+    return MethodEntry(code.name, kind, code=code)

@@ -1,18 +1,51 @@
-"""Every option of every method, with its range and meaning.
+"""The settings that methods have in common, with their ranges and meanings.
 
-A default here is the fallback; `training/presets.py` adjusts it to each family of environments.
+A default here is the fallback, which each family of environments adjusts with its presets.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from polymode.errors import UsageError
+from polymode.nets.encoders import ENCODERS
+from polymode.nets.encoders.base import Encoder
+from polymode.nets.memory import MEMORIES
+from polymode.nets.memory.base import Memory
 from polymode.types import Sharing
+from polymode.user_code import Code
 
 
-def _about(description: str, **limits: Any) -> Meta:
+def about(description: str, **limits: Any) -> Meta:
+    """A setting's meaning, and limits such as `ge=0`."""
     return Meta(description=description, **limits)
+
+
+def tunable(description: str, **limits: Any) -> Meta:
+    """A float that the compiled program takes as an input, so that one serves every value of it.
+
+    A method sees an array. Only 0 stays a Python number, so that `is_off` can leave work out.
+    """
+    return Meta(description=description, extra={"tunable": True}, **limits)
+
+
+def is_off(value: Any) -> bool:
+    return isinstance(value, int | float) and value == 0
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Marks a setting that takes one of `names`, or a subclass of `base` that the user wrote."""
+
+    base: type
+    names: Mapping[str, Any]
+
+
+def part_of(names: Mapping[str, Any], setting: str) -> Any:
+    """The class that such a setting stands for."""
+    return setting.value if isinstance(setting, Code) else names[setting]
 
 
 COUNT = {"ge": 1, "le": 2**30}
@@ -20,32 +53,42 @@ SHARE = {"ge": 0, "le": 1}
 POSITIVE = {"gt": 0, "le": 1e30}
 WEIGHT = {"ge": 0, "le": 1e30}
 SharingOption = Annotated[
-    Sharing, _about("one network without or with the agent's ID, or one an agent")
+    Sharing, about("one network without or with the agent's ID, or one an agent")
 ]
 
 
+NetworkOption = Annotated[str, about("without or with memory"), Part(Memory, MEMORIES)]
+
+
+# Read by the run loop alone.
+LOOP_SETTINGS = "logs", "evals", "eval_episodes", "eval_greedy", "checkpoint_seconds"
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    num_envs: Annotated[int, _about("games played at once", **COUNT)] = 128
-    rollout: Annotated[int, _about("steps of each game between updates", **COUNT)] = 32
-    network: Annotated[Literal["mlp", "gru"], _about("without or with memory")] = "mlp"
-    width: Annotated[int, _about("units in a hidden layer", ge=2, le=2**14)] = 64
-    depth: Annotated[int, _about("hidden layers before the memory", ge=1, le=32)] = 2
-    features: Annotated[bool, _about("use the environment's derived features, if any")] = True
-    gamma: Annotated[float, _about("discount", **SHARE)] = 0.99
+    num_envs: Annotated[int, about("games played at once", **COUNT)] = 128
+    rollout: Annotated[int, about("steps of each game between updates", **COUNT)] = 32
+    network: NetworkOption = "mlp"
+    encoder: Annotated[
+        str, about("read the observation whole, or entity by entity"), Part(Encoder, ENCODERS)
+    ] = "flat"
+    width: Annotated[int, about("units in a hidden layer", ge=2, le=2**14)] = 64
+    depth: Annotated[int, about("hidden layers before the memory", ge=1, le=32)] = 2
+    features: Annotated[bool | str, about("use the environment's derived features, if any")] = True
+    gamma: Annotated[float, tunable("discount", **SHARE)] = 0.99
     optimizer: Annotated[
-        Literal["adam", "muon"], _about("muon takes orthogonalised steps in the hidden layers")
+        Literal["adam", "muon"], about("muon takes orthogonalised steps in the hidden layers")
     ] = "adam"
-    lr: Annotated[float, _about("learning rate at the start", **POSITIVE)] = 2e-3
-    lr_final_share: Annotated[float, _about("share of lr left at the end", **SHARE)] = 0.0
-    max_grad_norm: Annotated[float, _about("gradient clipping", **POSITIVE)] = 0.5
+    lr: Annotated[float, tunable("learning rate at the start", **POSITIVE)] = 2e-3
+    lr_final_share: Annotated[float, tunable("share of lr left at the end", **SHARE)] = 0.0
+    max_grad_norm: Annotated[float, tunable("gradient clipping", **POSITIVE)] = 0.5
     precision: Annotated[
-        Literal["float32", "bfloat16"], _about("of the networks' matrix products in training")
+        Literal["float32", "bfloat16"], about("of the networks' matrix products in training")
     ] = "float32"
-    logs: Annotated[int, _about("rows of training metrics in a run", ge=1, le=10_000)] = 50
-    evals: Annotated[int, _about("evaluations in a run", ge=1, le=10_000)] = 10
-    eval_episodes: Annotated[int, _about("episodes in each evaluation", ge=1, le=10**7)] = 1000
-    eval_greedy: Annotated[bool, _about("evaluate the most likely actions")] = False
-    checkpoint_seconds: Annotated[float, _about("time between checkpoints", **WEIGHT)] = 30.0
+    logs: Annotated[int, about("rows of training metrics in a run", ge=1, le=10_000)] = 50
+    evals: Annotated[int, about("evaluations in a run", ge=1, le=10_000)] = 10
+    eval_episodes: Annotated[int, about("episodes in each evaluation", ge=1, le=10**7)] = 1000
+    eval_greedy: Annotated[bool, about("evaluate the most likely actions")] = False
+    checkpoint_seconds: Annotated[float, about("time between checkpoints", **WEIGHT)] = 30.0
 
     def __post_init__(self) -> None:
         if self.batch_steps > 2**26:
@@ -53,7 +96,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def recurrent(self) -> bool:
-        return self.network == "gru"
+        return self.network != "mlp"
 
     @property
     def batch_steps(self) -> int:
@@ -65,14 +108,19 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.recurrent
 
     @property
+    def latents(self) -> int:
+        """How many values a draw can take that is made once an episode and shown to all."""
+        return 0
+
+    @property
     def shared_sizes(self) -> dict[str, int]:
         """What several devices share out among them."""
         return {"num_envs": self.num_envs}
 
 
 class OnPolicySettings(Settings, frozen=True, kw_only=True):
-    epochs: Annotated[int, _about("passes over each rollout", ge=1, le=1000)] = 2
-    minibatches: Annotated[int, _about("gradient steps in a pass", **COUNT)] = 4
+    epochs: Annotated[int, about("passes over each rollout", ge=1, le=1000)] = 2
+    minibatches: Annotated[int, about("gradient steps in a pass", **COUNT)] = 4
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,74 +135,32 @@ class OnPolicySettings(Settings, frozen=True, kw_only=True):
         return super().shared_sizes | {"the size of a minibatch": count // self.minibatches}
 
 
-class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
-    encoder: Annotated[
-        Literal["flat", "attention"], _about("read the observation whole, or entity by entity")
-    ] = "flat"
-    critic_width: Annotated[int, _about("units in a layer of the critic", ge=2, le=2**14)] = 64
-    critic_depth: Annotated[int, _about("hidden layers of the critic", ge=1, le=32)] = 2
-    gae_lambda: Annotated[float, _about("GAE's λ", **SHARE)] = 0.9
-    clip: Annotated[float, _about("how far a ratio may leave 1", **POSITIVE)] = 0.2
-    entropy: Annotated[float, _about("weight of each agent's entropy bonus", **WEIGHT)] = 0.02
-    barrier: Annotated[float, _about("weight of keeping every action in play", **WEIGHT)] = 0.0
-    entropy_final_share: Annotated[float, _about("share of both left at the end", **SHARE)] = 0.0
-
-
-class IPPOSettings(PPOSettings, frozen=True, kw_only=True):
-    sharing: SharingOption = "id"
-
-
-class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
-    order: Annotated[
-        Literal["fixed", "random"], _about("the order in which agents choose at each step")
-    ] = "fixed"
-    chained_ratio: Annotated[
-        bool, _about("multiply an agent's ratio by those of the agents before it")
-    ] = False
-    joint_entropy: Annotated[
-        float, _about("α at the start, in units of mean less worst reward; 0 is off", **WEIGHT)
-    ] = 0.05
-    joint_entropy_final_share: Annotated[
-        float, _about("share of α left at the end, reached geometrically", gt=0, le=1)
-    ] = 0.1
-
-
 ValueScaleOption = Annotated[
-    float, _about("the unit of action values; 0 takes it from the first rewards", **WEIGHT)
+    float, about("the unit of action values; 0 takes it from the first rewards", **WEIGHT)
 ]
-EpsilonStart = Annotated[float, _about("chance of a random action at the start", **SHARE)]
-EpsilonEnd = Annotated[float, _about("chance of a random action at the end", **SHARE)]
-EpsilonDecay = Annotated[float, _about("share of the run over which ε falls", gt=0, le=1)]
-TraceOption = Annotated[float, _about("λ of the targets", **SHARE)]
+EpsilonStart = Annotated[float, tunable("chance of a random action at the start", **SHARE)]
+EpsilonEnd = Annotated[float, tunable("chance of a random action at the end", **SHARE)]
+EpsilonDecay = Annotated[float, tunable("share of the run over which ε falls", gt=0, le=1)]
+TraceOption = Annotated[float, tunable("λ of the targets", **SHARE)]
 
 
-ValueGradNorm = Annotated[float, _about("gradient clipping", **POSITIVE)]
-
-
-class PQNSettings(OnPolicySettings, frozen=True, kw_only=True):
-    max_grad_norm: ValueGradNorm = 10.0
-    sharing: SharingOption = "id"
-    value_scale: ValueScaleOption = 0.0
-    td_lambda: TraceOption = 0.7
-    epsilon_start: EpsilonStart = 1.0
-    epsilon_end: EpsilonEnd = 0.01
-    epsilon_decay: EpsilonDecay = 0.3
+ValueGradNorm = Annotated[float, tunable("gradient clipping", **POSITIVE)]
 
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
     max_grad_norm: ValueGradNorm = 10.0
     value_scale: ValueScaleOption = 0.0
-    buffer_steps: Annotated[int, _about("steps that replay keeps", ge=1, le=10**13)] = 100_000
-    buffer_float16: Annotated[bool, _about("keep real observations in half precision")] = False
-    batch_size: Annotated[int, _about("sequences in a gradient step", ge=1, le=2**20)] = 32
-    updates: Annotated[int, _about("gradient steps after each rollout", ge=1, le=2**20)] = 8
+    buffer_steps: Annotated[int, about("steps that replay keeps", ge=1, le=10**13)] = 100_000
+    buffer_float16: Annotated[bool, about("keep real observations in half precision")] = False
+    batch_size: Annotated[int, about("sequences in a gradient step", ge=1, le=2**20)] = 32
+    updates: Annotated[int, about("gradient steps after each rollout", ge=1, le=2**20)] = 8
     target_rate: Annotated[
-        float, _about("how far target networks move each gradient step", gt=0, le=1)
+        float, tunable("how far target networks move each gradient step", gt=0, le=1)
     ] = 0.05
-    n_step: Annotated[int, _about("steps that a target looks ahead", **COUNT)] = 1
-    td_lambda: Annotated[float, _about("λ within those steps; 1 is plain n-step", **SHARE)] = 1.0
-    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.0
-    priority_correction: Annotated[float, _about("exponent of importance weights", **SHARE)] = 0.4
+    n_step: Annotated[int, about("steps that a target looks ahead", **COUNT)] = 1
+    td_lambda: Annotated[float, tunable("λ within those steps; 1 is plain n-step", **SHARE)] = 1.0
+    priority_exponent: Annotated[float, tunable("0 is uniform replay", **SHARE)] = 0.0
+    priority_correction: Annotated[float, tunable("exponent of importance weights", **SHARE)] = 0.4
 
     @property
     def shared_sizes(self) -> dict[str, int]:
@@ -167,60 +173,5 @@ class AnnealedReplaySettings(ReplaySettings, frozen=True, kw_only=True):
     epsilon_decay: EpsilonDecay = 0.3
 
 
-DoubleQOption = Annotated[bool, _about("the online network picks the target's action")]
-MixerWidth = Annotated[int, _about("units in the mixer's networks", ge=2, le=2**12)]
-
-
-class QSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
-    sharing: SharingOption = "id"
-    double_q: DoubleQOption = True
-    dueling: Annotated[bool, _about("separate heads for value and advantage")] = False
-
-
-class MixerSettings(QSettings, frozen=True, kw_only=True):
-    mixer_width: MixerWidth = 32
-
-
-class CDSSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
-    double_q: DoubleQOption = True
-    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.6
-    mixer: Annotated[Literal["qmix", "qplex"], _about("how agents' values combine")] = "qmix"
-    mixer_width: MixerWidth = 32
-    intrinsic: Annotated[float, _about("weight of the diversity reward", **WEIGHT)] = 0.05
-    intrinsic_final_share: Annotated[float, _about("share of it left at the end", **SHARE)] = 1.0
-    beta1: Annotated[float, _about("weight of what an identity predicts", **WEIGHT)] = 0.5
-    beta2: Annotated[float, _about("weight of acting unlike the others", **WEIGHT)] = 1.0
-    l1: Annotated[float, _about("penalty on each agent's own head", **WEIGHT)] = 0.1
-
-    @property
-    def watches_off_turn(self) -> bool:
-        return True
-
-
-class SADSettings(ReplaySettings, frozen=True, kw_only=True):
-    network: Annotated[Literal["mlp", "gru"], _about("without or with memory")] = "gru"
-    gamma: Annotated[float, _about("discount", **SHARE)] = 0.999
-    n_step: Annotated[int, _about("steps that a target looks ahead", **COUNT)] = 3
-    priority_exponent: Annotated[float, _about("0 is uniform replay", **SHARE)] = 0.6
-    sharing: SharingOption = "id"
-    double_q: DoubleQOption = True
-    ladder_top: Annotated[float, _about("ε of the most random game", **SHARE)] = 0.4
-    ladder_spread: Annotated[
-        float, _about("the least random game has ε = top ** (1 + spread)", ge=0, le=100)
-    ] = 7.0
-    auxiliary: Annotated[
-        float, _about("weight of predicting what an agent cannot see of itself", **WEIGHT)
-    ] = 0.25
-
-    @property
-    def watches_off_turn(self) -> bool:
-        return True
-
-
-class MADDPGSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
-    sharing: SharingOption = "separate"
-    critic_width: Annotated[int, _about("units in a layer of the critic", ge=2, le=2**14)] = 64
-    logit_penalty: Annotated[float, _about("keeps the actors' logits small", **WEIGHT)] = 1e-3
-    noise: Annotated[
-        float, _about("spread of exploration in continuous actions, in half-ranges", **WEIGHT)
-    ] = 0.2
+DoubleQOption = Annotated[bool, about("the online network picks the target's action")]
+MixerWidth = Annotated[int, about("units in the mixer's networks", ge=2, le=2**12)]

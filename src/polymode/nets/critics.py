@@ -11,11 +11,14 @@ from polymode.nets.inputs import (
     flatten_seats,
     seat_inputs,
     seat_size,
+    with_latent,
 )
 from polymode.nets.layers import MLP, Dense, activate
+from polymode.stored import stored_as
 from polymode.types import Task, View
 
 
+@stored_as(network="network")
 class Critic(eqx.Module):
     """One value for the team from the global state, or one a seat from its own observation."""
 
@@ -25,15 +28,16 @@ class Critic(eqx.Module):
 
     def __init__(self, task: Task, width: int, depth: int, central: bool, rng: Generator) -> None:
         self.task, self.central = task, central
-        size = central_size(task) if central else seat_size(task) + task.spec.agents
+        size = central_size(task) if central else seat_size(task) + task.spec.agents + task.latents
         self.network = MLP(size, 1, width, depth, rng, gain=0.1)
 
     def __call__(self, view: View) -> Float[Array, "*batch one_or_seat"]:
         if self.central:
             return self.network(central_inputs(self.task, view))
-        return self.network(seat_inputs(self.task, view, named=True))[..., 0]
+        return self.network(with_latent(seat_inputs(self.task, view, named=True), view))[..., 0]
 
 
+@stored_as(from_observations="from_observations", from_actions="from_actions", rest="rest")
 class JointActionCritic(eqx.Module):
     """The value of a joint action, from every seat's observation and perhaps the global state."""
 
@@ -48,7 +52,7 @@ class JointActionCritic(eqx.Module):
         self.task, self.reads_state = task, reads_state
         actions = task.spec.actions
         size = task.seats * seat_size(task) + reads_state * task.spec.state_size
-        self.from_observations = Dense(size, width, rng)
+        self.from_observations = Dense(size + task.latents, width, rng)
         self.from_actions = Dense(actions, width, rng, task.seats)
         self.rest = MLP(width, 1, width, 1, rng, gain=0.1)
 
@@ -56,7 +60,7 @@ class JointActionCritic(eqx.Module):
         inputs = flatten_seats(seat_inputs(self.task, view))
         if self.reads_state:
             inputs = jnp.concatenate([inputs, view.state * self.task.obs_scale], -1)
-        return self.from_observations(inputs)
+        return self.from_observations(with_latent(inputs, view))
 
     def __call__(
         self, situation: Array, actions: Float[Array, "*batch seat action"]

@@ -7,26 +7,29 @@ from jaxtyping import Array, Float
 from numpy.random import Generator
 
 from polymode.nets.actions import output_size
-from polymode.nets.attention import ENTITY_WIDTH, Aim, Briefing
+from polymode.nets.config import NetworkConfig
+from polymode.nets.encoders.attention import ENTITY_WIDTH, ActionAttention, PointerHead
 from polymode.nets.inputs import flatten_seats
 from polymode.nets.layers import Agents, Dense, Stack, activate, matmul
-from polymode.nets.torso import Design, Encoding
+from polymode.nets.torso import Encoding
+from polymode.stored import stored_as
 from polymode.types import Task
 
 # Small first logits, so that a new policy is close to uniform.
 OUTPUT_GAIN = 0.01
 
 
+@stored_as(by_role="by_role")
 class CueWeights(eqx.Module):
     """Scores each action by its own cues, so that a lesson about one carries over to its like."""
 
     by_role: Dense
     task: Task = eqx.field(static=True)
 
-    def __init__(self, task: Task, design: Design, rng: Generator) -> None:
+    def __init__(self, task: Task, config: NetworkConfig, rng: Generator) -> None:
         self.task = task
         roles = 1 + max(cue.role for cue in task.cues)
-        self.by_role = Dense(design.width, roles, rng, design.copies(task), OUTPUT_GAIN)
+        self.by_role = Dense(config.width, roles, rng, config.copies, OUTPUT_GAIN)
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         actions, features, roles = np.array(self.task.cues).T
@@ -45,28 +48,33 @@ def _runs(numbers: np.ndarray) -> list[np.ndarray]:
     return np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
 
 
+@stored_as(output="output", pointer="pointer", cues="cues")
 class Head(eqx.Module):
     """Each action's logit or value, or the means and spreads of a continuous action."""
 
     output: Dense
-    aim: Aim | None
+    pointer: PointerHead | None
     cues: CueWeights | None
     points: bool = eqx.field(static=True)
 
     def __init__(
-        self, task: Task, design: Design, rng: Generator, gain: float = OUTPUT_GAIN
+        self, task: Task, config: NetworkConfig, rng: Generator, gain: float = OUTPUT_GAIN
     ) -> None:
-        spec, copies = task.spec, design.copies(task)
-        self.output = Dense(design.width, output_size(spec), rng, copies, gain)
-        aims = design.attention and spec.entities and spec.entities.first_target_action is not None
-        self.aim = Aim(spec, design.width, rng, copies) if aims else None
-        self.cues = CueWeights(task, design, rng) if task.cues else None
+        spec, copies = task.spec, config.copies
+        self.output = Dense(config.width, output_size(spec), rng, copies, gain)
+        aims = (
+            config.embeds_entities
+            and spec.entities
+            and spec.entities.first_target_action is not None
+        )
+        self.pointer = PointerHead(spec, config.width, rng, copies) if aims else None
+        self.cues = CueWeights(task, config, rng) if task.cues else None
         self.points = task.points
 
     def __call__(self, encoding: Encoding, agent: Agents) -> Float[Array, "*batch seat action"]:
         scores = self.output(encoding.hidden, agent)
-        if self.aim is not None and encoding.scene is not None:
-            scores += self.aim(encoding.hidden, encoding.scene)
+        if self.pointer is not None and encoding.entities is not None:
+            scores += self.pointer(encoding.hidden, encoding.entities)
         if self.cues is not None:
             scores += self.cues(encoding, agent)
         if not self.points:
@@ -75,36 +83,39 @@ class Head(eqx.Module):
         return jnp.take_along_axis(scores, outputs, -1, mode="promise_in_bounds")
 
 
+@stored_as(
+    own="own", action_attention="action_attention", told="told", hidden="hidden", head="head"
+)
 class Decoder(eqx.Module):
     own: Dense
-    briefing: Briefing | None
+    action_attention: ActionAttention | None
     told: Dense
     hidden: Stack
     head: Head
 
-    def __init__(self, task: Task, design: Design, rng: Generator) -> None:
-        width = design.width
+    def __init__(self, task: Task, config: NetworkConfig, rng: Generator) -> None:
+        width = config.width
         self.own = Dense(width, width, rng)
-        if design.attention:
-            self.briefing = Briefing(task.spec, width, rng)
+        if config.embeds_entities:
+            self.action_attention = ActionAttention(task.spec, width, rng)
             self.told = Dense(ENTITY_WIDTH, width, rng)
         else:
-            self.briefing = None
+            self.action_attention = None
             # Scaled for one-hot rows, so that one teammate's action is a clear signal.
             size = (task.seats + 1) * task.spec.actions
             self.told = Dense(size, width, rng, gain=(size / task.seats) ** 0.5 / 2)
         self.hidden = Stack(width, width, 1, rng)
-        self.head = Head(task, design, rng)
+        self.head = Head(task, config, rng)
 
     def __call__(
         self, encoding: Encoding, told: Float[Array, "*batch seat other action"]
     ) -> Float[Array, "*batch seat action"]:
         """`told` is the encoded action of each agent that has chosen, and zeros for the rest."""
-        hidden, scene, derived = encoding
-        if self.briefing is None or scene is None:
+        hidden, entities, derived = encoding
+        if self.action_attention is None or entities is None:
             # The counts say what was chosen whoever chose it, which carries over between agents.
             heard = jnp.concatenate([flatten_seats(told), told.sum(-2)], -1)
         else:
-            heard, scene = self.briefing(hidden, scene, told)
+            heard, entities = self.action_attention(hidden, entities, told)
         hidden = self.hidden(activate(self.own(hidden) + self.told(heard)))
-        return self.head(Encoding(hidden, scene, derived), None)
+        return self.head(Encoding(hidden, entities, derived), None)

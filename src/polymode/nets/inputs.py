@@ -8,6 +8,30 @@ from jaxtyping import Array, Float
 from polymode.types import Task, View
 
 
+def blank_view(task: Task, *batch: int) -> View:
+    """Zeros in the shapes of a view."""
+    spec, seats = task.spec, (*batch, task.seats)
+    return View(
+        jnp.zeros((*seats, spec.obs_size)),
+        jnp.zeros((*seats, task.derived_size), jnp.uint8),
+        jnp.zeros((*seats, spec.actions), bool),
+        jnp.zeros(seats, jnp.int8),
+        jnp.zeros((*batch, spec.state_size)),
+        jnp.zeros((*seats, spec.hidden_size), bool) if spec.hidden_size else None,
+        jnp.ones(batch, bool),
+        jnp.zeros((*batch, task.latents)) if task.latents else None,
+    )
+
+
+def with_latent(inputs: Array, view: View) -> Array:
+    """Inputs for each seat, or for the team, followed by the episode's latent if it has one."""
+    if view.latent is None:
+        return inputs
+    latent = view.latent if view.latent.ndim == inputs.ndim else view.latent[..., None, :]
+    spread = jnp.broadcast_to(latent, (*inputs.shape[:-1], latent.shape[-1]))
+    return jnp.concatenate([inputs, spread], -1)
+
+
 def derived_inputs(view: View) -> Array:
     return view.derived.astype(jnp.float32) / 255
 
@@ -44,19 +68,19 @@ def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
 def central_size(task: Task) -> int:
     seats = 1 if task.spec.turn_based else task.seats
     if task.standalone:
-        return seats * (task.spec.hidden_size + _readable(task))
-    return task.spec.state_size + seats * task.derived_size * task.central_derived
+        return seats * (task.spec.hidden_size + _readable(task)) + task.latents
+    return task.spec.state_size + seats * task.derived_size * task.central_derived + task.latents
 
 
 def central_inputs(task: Task, view: View) -> Float[Array, "*batch size"]:
     """The global state, with the derived features of the mover or of every agent."""
-    derived, state = view.derived[..., : _readable(task) * task.central_derived], view.state
-    if task.standalone:
-        assert view.hidden is not None
-        derived, state = jnp.concatenate([view.hidden * np.uint8(255), derived], -1), state[..., :0]
+    derived = view.derived[..., : _readable(task) * (task.central_derived or task.standalone)]
+    state = view.state[..., :0] if task.standalone else view.state
+    if task.standalone and view.hidden is not None:
+        derived = jnp.concatenate([view.hidden * np.uint8(255), derived], -1)
     if task.spec.turn_based and task.seats > 1:
         derived = jnp.where(view.acting[..., None], derived, 0).max(-2, keepdims=True)
-    return _joined(state, task.obs_scale, flatten_seats(derived))
+    return with_latent(_joined(state, task.obs_scale, flatten_seats(derived)), view)
 
 
 def flatten_seats(rows: Float[Array, "*batch seat size"]) -> Float[Array, "*batch all"]:

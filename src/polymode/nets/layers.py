@@ -6,10 +6,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
 from polymode.sharding import is_sharded
+from polymode.stored import stored_as
 
 # Whose weights each row takes. None means that the seat axis lists every agent in order.
 Agents = Int[Array, "*batch seat"] | None
@@ -61,6 +62,7 @@ def uniform_weights(rng: Generator, shape: tuple[int, ...], limit: float) -> Arr
     return jax.device_put(limit * (2 * rng.random(shape, np.float32) - 1))
 
 
+@stored_as(weight="weight", bias="bias")
 class Dense(eqx.Module):
     """An affine map. With several copies, the axis before the features is the seat."""
 
@@ -87,6 +89,7 @@ class Dense(eqx.Module):
         )  # type: ignore[return-value]
 
 
+@stored_as(layers="layers")
 class Stack(eqx.Module):
     """Hidden layers of equal width, each followed by layer normalisation and ReLU."""
 
@@ -104,6 +107,7 @@ class Stack(eqx.Module):
         return x
 
 
+@stored_as(hidden="hidden", output="output")
 class MLP(eqx.Module):
     """Hidden layers and a linear output."""
 
@@ -125,33 +129,3 @@ class MLP(eqx.Module):
 
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         return self.output(self.hidden(x, agent), agent)
-
-
-class GRU(eqx.Module):
-    """A gated recurrent layer over `[time, env, seat, size]`, blanked where an episode begins."""
-
-    from_input: Dense
-    from_memory: Dense
-
-    def __init__(self, width: int, rng: Generator, copies: int = 1) -> None:
-        self.from_input = Dense(width, 3 * width, rng, copies)
-        self.from_memory = Dense(width, 3 * width, rng, copies)
-
-    def __call__(
-        self,
-        inputs: Float[Array, "time env seat size"],
-        memory: Float[Array, "env seat size"],
-        first: Bool[Array, "time env"],
-    ) -> Float[Array, "time env seat size"]:
-        def step(memory: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            projected, begins = row
-            memory = jnp.where(begins[:, None, None], 0, memory)
-            reset_x, keep_x, new_x = jnp.split(projected, 3, -1)
-            reset_m, keep_m, new_m = jnp.split(self.from_memory(memory), 3, -1)
-            keep = jax.nn.sigmoid(keep_x + keep_m)
-            new = jnp.tanh(new_x + jax.nn.sigmoid(reset_x + reset_m) * new_m)
-            memory = keep * memory + (1 - keep) * new
-            return memory, memory
-
-        # One large product outside the loop is faster than a small one each step.
-        return jax.lax.scan(step, memory, (self.from_input(inputs), first))[1]

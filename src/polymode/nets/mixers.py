@@ -1,7 +1,6 @@
 """Ways to combine the agents' action values into the team's."""
 
 from abc import abstractmethod
-from typing import Literal
 
 import equinox as eqx
 import jax
@@ -13,17 +12,21 @@ from polymode.nets.actions import encode_actions
 from polymode.nets.distributions import best_legal, value_of
 from polymode.nets.inputs import central_inputs, central_size, flatten_seats
 from polymode.nets.layers import MLP
+from polymode.stored import stored_as
 from polymode.types import Task, View
 
-MixerName = Literal["iql", "vdn", "qmix", "qplex"]
 QPLEX_HEADS = 4
 
 
-def _chosen(q: Array, actions: Array, view: View) -> Float[Array, "*batch seat"]:
+def chosen_values(q: Array, actions: Array, view: View) -> Float[Array, "*batch seat"]:
+    """Each seat's value of its action, and 0 where it sits out."""
     return jnp.where(view.acting, value_of(q, actions), 0)
 
 
 class Mixer(eqx.Module):
+    def __init__(self, task: Task, width: int, rng: Generator) -> None:
+        """Draw any weights from `rng`."""
+
     @abstractmethod
     def __call__(
         self, q: Float[Array, "*batch seat action"], actions: Array, view: View
@@ -31,22 +34,25 @@ class Mixer(eqx.Module):
         """The value of `actions`. A seat that sits out adds nothing, whatever its action."""
 
 
-class Independent(Mixer):
+class IndependentMixer(Mixer):
     """No mixing: each seat estimates the team's return by itself."""
 
     def __call__(self, q: Array, actions: Array, view: View) -> Array:
-        own = _chosen(q, actions, view)
+        own = chosen_values(q, actions, view)
         # The team's return goes on while a seat sits out, so those who act estimate it then.
         count = jnp.maximum(view.acting.sum(-1, keepdims=True), 1)
         return jnp.where(view.acting, own, own.sum(-1, keepdims=True) / count)
 
 
-class Sum(Mixer):
+class AdditiveMixer(Mixer):
+    """VDN: the sum."""
+
     def __call__(self, q: Array, actions: Array, view: View) -> Array:
-        return _chosen(q, actions, view).sum(-1, keepdims=True)
+        return chosen_values(q, actions, view).sum(-1, keepdims=True)
 
 
-class Monotonic(Mixer):
+@stored_as(hypernetwork="hypernetwork")
+class MonotonicMixer(Mixer):
     """QMIX: a two-layer network whose non-negative weights come from the state."""
 
     hypernetwork: MLP
@@ -59,7 +65,7 @@ class Monotonic(Mixer):
         self.hypernetwork = MLP(central_size(task), outputs, 2 * width, 1, rng)
 
     def __call__(self, q: Array, actions: Array, view: View) -> Array:
-        own, width, seats = _chosen(q, actions, view), self.width, self.task.seats
+        own, width, seats = chosen_values(q, actions, view), self.width, self.task.seats
         made = self.hypernetwork(central_inputs(self.task, view))
         *first, bias, second, value = jnp.split(
             made, [width * (n + 1) for n in range(seats + 2)], -1
@@ -68,7 +74,8 @@ class Monotonic(Mixer):
         return (jax.nn.elu(inner + bias) * jnp.abs(second)).mean(-1, keepdims=True) + value
 
 
-class Duplex(Mixer):
+@stored_as(from_state="from_state", from_actions="from_actions")
+class DuplexDuelingMixer(Mixer):
     """QPLEX: a sum of values, with advantages weighted by the state and the joint action."""
 
     from_state: MLP
@@ -89,8 +96,8 @@ class Duplex(Mixer):
         weight, bias, head_gain, by_state = jnp.split(self.from_state(state), cuts, -1)
         # Centred on 1, so that the mixer starts out close to a sum.
         weight, head_gain = jnp.abs(1 + weight) + 1e-10, jnp.abs(1 + head_gain) + 1e-10
-        own = _chosen(q, actions, view)
-        advantage = weight * (own - _chosen(q, best_legal(q, view.legal), view))
+        own = chosen_values(q, actions, view)
+        advantage = weight * (own - chosen_values(q, best_legal(q, view.legal), view))
 
         joint = flatten_seats(encode_actions(self.task.spec, view, actions))
         by_actions = self.from_actions(jnp.concatenate([state, joint], -1))
@@ -101,7 +108,4 @@ class Duplex(Mixer):
         return total.sum(-1, keepdims=True)
 
 
-def new_mixer(name: MixerName, task: Task, width: int, rng: Generator) -> Mixer:
-    if name in ("iql", "vdn"):
-        return Independent() if name == "iql" else Sum()
-    return (Monotonic if name == "qmix" else Duplex)(task, width, rng)
+MIXERS = {"qmix": MonotonicMixer, "qplex": DuplexDuelingMixer}

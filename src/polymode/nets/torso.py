@@ -1,7 +1,6 @@
 """The part of an agent's network that reads its observations and keeps its memory."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,77 +8,71 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from numpy.random import Generator
 
-from polymode.nets.attention import EntityEncoder, Scene
-from polymode.nets.inputs import derived_inputs, identities, seat_inputs, seat_size
-from polymode.nets.layers import GRU, Stack
-from polymode.types import Sharing, Task, View
-
-
-@dataclass(frozen=True)
-class Design:
-    """The shape of the agents' networks."""
-
-    width: int
-    depth: int
-    sharing: Sharing
-    recurrent: bool
-    attention: bool = False
-
-    def copies(self, task: Task) -> int:
-        return task.spec.agents if self.sharing == "separate" else 1
+from polymode.nets.config import NetworkConfig
+from polymode.nets.encoders.base import Encoder, EntityEmbeddings
+from polymode.nets.inputs import (
+    blank_view,
+    derived_inputs,
+    identities,
+    seat_inputs,
+    seat_size,
+    with_latent,
+)
+from polymode.nets.layers import Stack
+from polymode.nets.memory.base import Memory
+from polymode.stored import stored_as
+from polymode.types import Task, View
 
 
 class Encoding(NamedTuple):
     hidden: Float[Array, "*batch seat width"]
-    scene: Scene | None
+    entities: EntityEmbeddings | None
     derived: Float[Array, "*batch seat derived"]
 
 
+@stored_as(encoder="encoder", layers="hidden", memory="memory")
 class Torso(eqx.Module):
-    entities: EntityEncoder | None
-    encoder: Stack
-    gru: GRU | None
+    """An encoder, hidden layers and a memory, in that order."""
+
+    encoder: Encoder | None
+    layers: Stack
+    memory: Memory | None
     task: Task = eqx.field(static=True)
-    design: Design = eqx.field(static=True)
+    config: NetworkConfig = eqx.field(static=True)
 
-    def __init__(self, task: Task, design: Design, rng: Generator, extra_size: int = 0) -> None:
-        self.task, self.design = task, design
-        copies = design.copies(task)
-        self.entities = EntityEncoder(task.spec, rng, copies) if design.attention else None
+    def __init__(
+        self, task: Task, config: NetworkConfig, rng: Generator, extra_size: int = 0
+    ) -> None:
+        self.task, self.config = task, config
+        self.encoder = encoder = config.encoder(task, config, rng) if config.encoder else None
         size = seat_size(task)
-        if self.entities is not None:
-            size += self.entities.size - self.entities.input_size
-        size += extra_size + (task.spec.agents if design.sharing == "id" else 0)
-        self.encoder = Stack(size, design.width, design.depth, rng, copies)
-        self.gru = GRU(design.width, rng, copies) if design.recurrent else None
+        if encoder is not None:
+            size = jax.eval_shape(lambda: encoder(blank_view(task, 1, 1))).shape[-1]
+        size += extra_size + task.latents + (task.spec.agents if config.sharing == "id" else 0)
+        self.layers = Stack(size, config.width, config.depth, rng, config.copies)
+        self.memory = config.memory(task, config, rng) if config.memory else None
 
-    @property
-    def memory_size(self) -> int:
-        return self.design.width if self.design.recurrent else 0
+    def blank_memory(self, games: int) -> Any:
+        return None if self.memory is None else self.memory.blank(games, self.task.seats)
 
-    def unroll(
-        self, views: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
-    ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
+    def unroll(self, views: View, memory: Any, extra: Array | None = None) -> tuple[Encoding, Any]:
         """Encode views of shape `[time, env, ...]`, and return the memory after the last."""
-        named = self.design.sharing == "id"
-        parts, scene, derived = [seat_inputs(self.task, views, named)], None, derived_inputs(views)
-        if self.entities is not None:
-            obs = parts[0][..., : self.task.spec.obs_size]
-            rows, rest = (derived, obs) if self.entities.layout.derived else (obs, derived)
-            summary, scene = self.entities(rows, views.agent)
-            parts = [summary, rest, *[identities(self.task, views)] * named]
+        named, derived = self.config.sharing == "id", derived_inputs(views)
+        if self.encoder is None:
+            parts, entities = [seat_inputs(self.task, views, named)], None
+        else:
+            encoded, entities = self.encoder.encode(views)
+            parts = [encoded, *[identities(self.task, views)] * named]
         if extra is not None:
             parts.append(extra)
-        hidden = self.encoder(jnp.concatenate(parts, -1), views.agent)
-        if self.gru is None:
-            return Encoding(hidden, scene, derived), memory
-        remembered = self.gru(hidden, memory, views.first)
+        hidden = self.layers(with_latent(jnp.concatenate(parts, -1), views), views.agent)
+        if self.memory is None:
+            return Encoding(hidden, entities, derived), memory
+        remembered, memory = self.memory.unroll(hidden, memory, views.first)
         # The skip connection lets a recurrent network start learning as fast as a plain one.
-        return Encoding(hidden + remembered, scene, derived), remembered[-1]
+        return Encoding(hidden + remembered, entities, derived), memory
 
-    def step(
-        self, view: View, memory: Float[Array, "env seat memory"], extra: Array | None = None
-    ) -> tuple[Encoding, Float[Array, "env seat memory"]]:
+    def step(self, view: View, memory: Any, extra: Array | None = None) -> tuple[Encoding, Any]:
         views, extra = jax.tree.map(lambda x: x[None], (view, extra))
         encoding, memory = self.unroll(views, memory, extra)
         return jax.tree.map(lambda x: x[0], encoding), memory

@@ -3,55 +3,35 @@
 import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from polymode.envs.bridge import Bridge
-from polymode.envs.hanabi import Hanabi
-from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Pool
-from polymode.envs.hosted.process import WorkerError
-from polymode.envs.outside import Rules
+from polymode.envs.canvas import PAPER, Canvas
+from polymode.envs.declared import declared_by
+from polymode.envs.family import Rules
+from polymode.envs.painting import Painter
+from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env
-from polymode.envs.smax import Smax
 from polymode.errors import UsageError, whole_number
+from polymode.files import write_output
+from polymode.play.episodes import Camera, Episodes, Player
+from polymode.play.games import HostedGames
+from polymode.play.policy import open_policy
+from polymode.processes import WorkerError
 from polymode.randomness import MAX_SEED
-from polymode.report.painters.bridge import paint_bridge
-from polymode.report.painters.canvas import PAPER, Canvas
-from polymode.report.painters.football import paint_football
-from polymode.report.painters.hanabi import paint_hanabi
-from polymode.report.painters.smax import paint_smax
-from polymode.training.episodes import Episodes, Player
-from polymode.training.folder import write_output
-from polymode.training.hosted_episodes import HostedPlayer
-from polymode.training.policy import Policy, load
+from polymode.runs.consent import Consent, GivenCode
+from polymode.user_code import blamed_on, given_code, looks_like_code
 
 MAX_EPISODES, MAX_FPS = 20, 50
 # Pillow holds every frame until the file is written.
 MAX_FRAMES = 2000
 LARGEST_SIDE, LEAST_WIDTH, CAPTION_HEIGHT = 640, 320, 26
-PAUSE_MS, SIMULATOR_FPS = 1500, 10
-
-
-class Painter(NamedTuple):
-    # Compiled: from the rules, an episode's film and a number of frames, to that many pictures.
-    # Hosted: from one global state to one picture.
-    paint: Callable[..., Any]
-    fps: int
-
-
-# By the class of a compiled environment, or the family of a hosted one. Other hosted simulators
-# are asked to draw themselves.
-PAINTERS: dict[type | str, Painter] = {
-    Bridge: Painter(paint_bridge, 3),
-    Smax: Painter(paint_smax, 5),
-    Hanabi: Painter(paint_hanabi, 1),
-    "football": Painter(paint_football, 10),
-}
+PAUSE_MS = 1500
 
 
 def render(
@@ -64,6 +44,9 @@ def render(
     fps: int | None = None,
     env: Env | None = None,
     best: bool = False,
+    painter: type[Painter] | str | None = None,
+    code: GivenCode = None,
+    trust: bool = False,
     **options: Any,
 ) -> Path:
     """Write a GIF of episodes, with `fps` steps a second. Other arguments are as in `evaluate`."""
@@ -71,7 +54,17 @@ def render(
     if path.suffix.lower() != ".gif":
         raise UsageError(f"An animation is written as a .gif file, not as {path}.")
     content = episode_gif(
-        run, episodes=episodes, seed=seed, greedy=greedy, fps=fps, env=env, best=best, **options
+        run,
+        episodes=episodes,
+        seed=seed,
+        greedy=greedy,
+        fps=fps,
+        env=env,
+        best=best,
+        painter=painter,
+        code=code,
+        trust=trust,
+        **options,
     )
     write_output(path, content)
     return path
@@ -86,67 +79,66 @@ def episode_gif(
     fps: int | None = None,
     env: Env | None = None,
     best: bool = False,
+    painter: type[Painter] | str | None = None,
+    code: GivenCode = None,
+    trust: bool = False,
     **options: Any,
 ) -> bytes:
     """What `render` writes. An environment that cannot be drawn is a `UsageError`."""
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)
     seed = whole_number("seed", seed, 0, MAX_SEED)
     fps = None if fps is None else whole_number("fps", fps, 1, MAX_FPS)
-    policy = load(run, best=best)
+    policy = open_policy(run, best, Consent(code, trust))
     rules, name = policy._config.rules(env, options), env if isinstance(env, str) else policy.env
-    painter, most = _painter_for(rules), MAX_FRAMES // episodes
-    if isinstance(rules, Hosted):
-        played = _film_hosted(name, rules, policy, painter, most, episodes, seed, bool(greedy))
-        films: Iterable[Iterable[Image.Image]] = (film[:most] for film in played.films)
-    elif painter:
-        player = Player(rules, policy._seating, filming=True)
-        played = player.play(policy._actor, episodes, seed, bool(greedy), record=True)
-        counts = np.minimum(played.lengths + 1, most).tolist()
-        films = (painter.paint(rules, *pair) for pair in zip(played.films, counts, strict=True))
+    kind = declared_by(rules).painter if painter is None else _given_painter(painter)
+    player, most = Player(rules, policy._preprocessor), MAX_FRAMES // episodes
+    play = partial(player.play, policy._actor, episodes, seed, bool(greedy), True)
+    if kind is not None:
+        played = play(lambda games, game, step: games.state(game) if step < most else None)
+        films = (painted(kind, rules, film[:most]) for film in played.films)
+    elif isinstance(rules, Hosted):
+        played = _self_drawn(name, player, play, most)
+        films = (iter(film[:most]) for film in played.films)
     else:
         raise UsageError(
             f"{name} cannot be drawn. Bridge, SMAX, Hanabi and football can, and so can hosted "
-            "simulators that draw themselves. For a one-step game, try `polymode modes RUN --plot`."
+            "simulators that draw themselves and tasks with a --painter. For a one-step game, try "
+            "`polymode modes RUN --plot`."
         )
     if played.lengths.max() >= most:
         print(f"Only the first {most - 1:,} steps of an episode are drawn.", file=sys.stderr)
-    return _encoded(films, played, fps or (painter.fps if painter else SIMULATOR_FPS))
+    return _encoded(films, played, fps or (kind or Painter).fps)
 
 
-def _painter_for(rules: Rules) -> Painter | None:
-    keys = [rules.recipe.family] if isinstance(rules, Hosted) else type(rules).__mro__
-    return next((PAINTERS[key] for key in keys if key in PAINTERS), None)
+def painted(kind: type[Painter], rules: Rules, states: list[Any]) -> Iterator[Image.Image]:
+    with blamed_on(kind.__name__):
+        for drawn in kind(rules).paint_episode(states):
+            yield drawn if isinstance(drawn, Image.Image) else _as_picture(kind.__name__, drawn)
 
 
-def _film_hosted(
-    name: str,
-    rules: Hosted,
-    policy: Policy,
-    painter: Painter | None,
-    most: int,
-    episodes: int,
-    seed: int,
-    greedy: bool,
+def _given_painter(painter: Any) -> type[Painter]:
+    if not isinstance(painter, type) and not looks_like_code(painter):
+        raise UsageError(f"A painter is a class, named as FILE.py:CLASS, not {painter!r}.")
+    return given_code(painter).subclass_of(Painter).value
+
+
+def _self_drawn(
+    name: str, player: Player, play: Callable[[Camera], Episodes], most: int
 ) -> Episodes:
     drew = False
 
-    def camera(pool: Pool, worker: int, game: int, step: int) -> Image.Image | None:
+    def camera(games: HostedGames, game: int, step: int) -> Image.Image | None:
         nonlocal drew
         if step >= most:
             return None
-        if painter:
-            picture = painter.paint(pool.boards[worker]["state"][game])
-        else:
-            picture = _as_picture(name, pool.workers[worker].ask("draw", game))
-        drew = True
+        picture, drew = _as_picture(name, games.draw(game)), True
         return _palette(picture)
 
-    player = HostedPlayer(rules, policy._seating, 1, camera)
     try:
-        with rules.pool(1, drawing=painter is None) as pool:
-            return player.play_in(pool, policy._actor, episodes, seed, greedy, record=True)
+        with player.running(drawing=True):
+            return play(camera)
     except WorkerError as error:
-        if drew or painter:
+        if drew:
             raise
         # The same simulator has just passed its check, so drawing is what it cannot do.
         cause = error.mistake or str(error).splitlines()[-1].strip()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from polymode.analysis.modes import MIN_EPISODES, find_modes
 from polymode.analysis.ranking import METRIC_NAMES, Row, Table
@@ -12,8 +13,9 @@ from polymode.analysis.records import Record, is_hosted
 from polymode.envs.registry import Env
 from polymode.errors import PolymodeError
 from polymode.report.animation import episode_gif
-from polymode.report.figure_files import Picture, keep_figure, keep_image
-from polymode.report.modes_plot import draw_modes
+from polymode.report.figures.files import Picture, keep_figure, keep_image
+from polymode.report.figures.modes import draw_modes
+from polymode.runs.consent import Consent
 
 # Each picture compiles a policy. After this long, a report begins no more of them.
 SECONDS = 12.0
@@ -30,8 +32,9 @@ class Gallery:
 class Illustrator:
     """Draws the pictures of one report. One that fails, or comes too late, becomes a note."""
 
-    def __init__(self, folder: Path, env: Env | None) -> None:
-        self._folder, self._env = folder, env
+    def __init__(self, folder: Path, env: Env | None, consent: Consent) -> None:
+        self._folder = folder
+        self._opening: dict[str, Any] = {"env": env, "code": consent.code, "trust": consent.trust}
         self._seconds, self._first = 0.0, True
 
     def galleries(self, table: Table, prefix: str) -> dict[str, Gallery]:
@@ -68,7 +71,7 @@ class Illustrator:
         hosted = is_hosted(row._variant.config)
         runs = _finished(row)[: HOSTED_SEEDS if hosted else COMPILED_SEEDS]
         episodes = MIN_EPISODES if hosted else None
-        modes = find_modes([run.path for run in runs], env=self._env, episodes=episodes)
+        modes = find_modes([run.path for run in runs], episodes=episodes, **self._opening)
         source = keep_figure(draw_modes(modes), self._folder, f"{prefix}modes-{row.label}")
         caption = f"The first {len(runs)} of {len(row.seeds)} seeds. " * (
             len(runs) < len(row.seeds)
@@ -80,7 +83,7 @@ class Illustrator:
         scores, runs = row._variant.scores(metric), _finished(row)
         run = runs[sorted(range(len(runs)), key=scores.__getitem__)[len(runs) // 2]]
         greedy = row._variant.config.settings.eval_greedy
-        content = episode_gif(run.path, env=self._env, greedy=greedy)
+        content = episode_gif(run.path, greedy=greedy, **self._opening)
         caption = f"Seed {run.seed}" + f", the median by {METRIC_NAMES[metric]}" * (len(runs) > 2)
         source = keep_image(content, self._folder, f"{prefix}episode", "gif")
         return Picture(row.label, f"{caption}.", source)

@@ -12,18 +12,27 @@ from polymode.analysis.ranking import Comparison, Row, Table, rank_runs
 from polymode.analysis.records import Locations
 from polymode.envs.registry import Env
 from polymode.errors import UsageError
-from polymode.report.charts import draw_charts
-from polymode.report.commands import train_commands
-from polymode.report.comparison_text import table_cells, table_note
+from polymode.files import write_output
 from polymode.report.exports import export_files
-from polymode.report.figure_files import Picture, keep_figure, paper_style
+from polymode.report.figures.charts import draw_charts
+from polymode.report.figures.files import Picture, keep_figure, paper_style
 from polymode.report.galleries import Illustrator
-from polymode.training.folder import CONFIG, write_output
+from polymode.report.text.commands import train_commands
+from polymode.report.text.comparison import table_cells, table_note
+from polymode.runs.consent import OWN, Consent, GivenCode
+from polymode.runs.folder import CONFIG
 
 MAX_PAIRED = 12
 
 
-def write_report(runs: Locations, out: str | PathLike[str], *, pictures: bool = True) -> Comparison:
+def write_report(
+    runs: Locations,
+    out: str | PathLike[str],
+    *,
+    pictures: bool = True,
+    code: GivenCode = None,
+    trust: bool = False,
+) -> Comparison:
     """Write the page `out` on runs, or on folders that hold them, and return its tables.
 
     Figures, CSV files and marl-eval's JSON go beside it: for report.html, in report-files/.
@@ -32,7 +41,7 @@ def write_report(runs: Locations, out: str | PathLike[str], *, pictures: bool = 
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"A report is written as an .html file, not as {path}.")
     comparison = rank_runs(runs)
-    write_page(comparison, path, pictures)
+    write_page(comparison, path, pictures, consent=Consent(code, trust))
     return comparison
 
 
@@ -42,12 +51,13 @@ def write_page(
     pictures: bool,
     command: str | None = None,
     env: Env | None = None,
+    consent: Consent = OWN,
 ) -> None:
     """`env` is the environment of runs that were trained on a Python object."""
     folder = path.with_name(f"{path.stem}-files")
     for name, content in export_files(comparison).items():
         write_output(folder / name, content)
-    sections, illustrator = [], Illustrator(folder, env)
+    sections, illustrator = [], Illustrator(folder, env, consent)
     with paper_style():
         for number, table in enumerate(comparison.tables, 1):
             prefix = f"{number}-" * (len(comparison.tables) > 1)

@@ -11,12 +11,12 @@ import numpy as np
 
 from polymode.analysis.statistics import SEEDS_FOR_AN_INTERVAL, Estimate
 from polymode.errors import UsageError
-from polymode.report.comparison_text import estimate_text
+from polymode.play.scores import mean_interval
+from polymode.report.text.comparison import estimate_text
 from polymode.study.claims import Claim
 from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, Check, Verdict, overall, seeds_text
 from polymode.study.summaries import Evidence, Summary
 from polymode.study.testbeds import FIGURES, TESTBED_OF
-from polymode.training.scores import mean_interval
 
 
 @dataclass(frozen=True)

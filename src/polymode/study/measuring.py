@@ -8,11 +8,11 @@ import numpy as np
 from polymode.analysis.learned import learned_values
 from polymode.analysis.modes import find_modes
 from polymode.envs.bridge import BEST_RETURN, Bridge
+from polymode.play.evaluation import new_player
+from polymode.play.run import Run
 from polymode.study.summaries import Summary
 from polymode.study.testbeds import TESTBED_OF, VD, Testbed
-from polymode.training.devices import machine
-from polymode.training.evaluation import new_player
-from polymode.training.runs import Run
+from polymode.training.distributed.devices import machine
 
 FOOTBALL_EPISODES, SHORT_RUN_EPISODES = 100, 16
 # Below this, the full evaluation would take longer than the training.
@@ -30,7 +30,7 @@ def summarise_runs(runs: list[Run]) -> Iterator[Summary]:
             run.seed,
             config.steps,
             _result(run)["cpu_seconds"],
-            config.seating().features is not None,
+            config.features_version is not None,
             machine(),
             **found,
         )

@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from polymode.report.comparison_text import WIDTH
+from polymode.files import write_output
 from polymode.report.page import fill_template
+from polymode.report.text.comparison import WIDTH
 from polymode.study.evidence import FAILS
 from polymode.study.judging import Finding, Reproduction
-from polymode.training.folder import write_output
 
 # A heading, a paragraph, or a table with its heading row first.
 Block = tuple[str, str | list[list[str]]]

@@ -11,6 +11,8 @@ from signal import SIGINT
 from polymode.errors import UsageError, unknown, whole_number
 from polymode.experiments.comparing import MAX_JOBS, REPORT, compare
 from polymode.experiments.local import default_workers
+from polymode.play.run import Location, Run
+from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.study.budgets import BUDGETS, Trial
 from polymode.study.claims import Claim, find_claims
 from polymode.study.evidence import seeds_text
@@ -19,8 +21,6 @@ from polymode.study.measuring import summarise_runs
 from polymode.study.pages import write_claims_page
 from polymode.study.summaries import Summary, read_folder, read_summaries, write_summaries
 from polymode.study.testbeds import PITCHES
-from polymode.training.folder import CONFIG, RESULT, RunFolder
-from polymode.training.runs import Location, Run
 from polymode.training.signals import Interrupted
 
 Claims = int | str | Iterable[int | str] | None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from statistics import mean
 
-from polymode.report.comparison_text import estimate_text
+from polymode.report.text.comparison import estimate_text
 from polymode.study.evidence import (
     FAILS,
     HOLDS,

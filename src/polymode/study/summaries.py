@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta
 
 from polymode.errors import UsageError, unknown
+from polymode.files import write_output
 from polymode.methods.registry import METHODS
 from polymode.study.testbeds import TESTBED_OF
-from polymode.training.folder import write_output
 
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
 

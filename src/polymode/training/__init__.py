@@ -1,1 +1,1 @@
-"""The rollout, the run loop, evaluation and the run folder."""
+"""The rollout, the compiled program and the run loop."""

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from polymode.envs.hosted.board import Order
-from polymode.envs.hosted.environment import Hosted
-from polymode.envs.hosted.pool import Script, SeedStreams
-from polymode.envs.hosted_batch import outcome_on, seen_on
+from polymode.envs.pool.batch import outcome_on, seen_on
+from polymode.envs.pool.board import Order
+from polymode.envs.pool.hosted import Hosted
+from polymode.envs.pool.pool import Script, SeedStreams
+from polymode.nets.inputs import blank_view
+from polymode.play.episodes import Episodes
 from polymode.randomness import entropy_of
-from polymode.training.config import RunConfig
-from polymode.training.episodes import Episodes
-from polymode.training.hosted_episodes import HostedPlayer
-from polymode.training.program import Program, TrainState
-from polymode.training.rollout import Games, Tally, account, new_games
+from polymode.runs.config import RunConfig
+from polymode.training.program import Numbers, Program, TrainState, whole_window
+from polymode.training.rollout import EpisodeStats, Games, account, new_games, with_new_latents
 from polymode.types import Observation, Outcome, Trajectory, View
 
 
@@ -26,11 +26,10 @@ class HostedProgram(Program):
     """Games in progress stay out of the state, because a simulator cannot be saved."""
 
     def __init__(self, rules: Hosted, config: RunConfig) -> None:
-        super().__init__(config)
+        super().__init__(rules, config)
         self.rules = rules
         self._worker_seconds: Callable[[], float] = lambda: 0.0
-        self.player = HostedPlayer(rules, self.seating, self.settings.num_envs)
-        self._read, self._turn = jax.jit(self.seating.read), jax.jit(self._choose)
+        self._read, self._turn = jax.jit(self._view), jax.jit(self._choose)
         self._account, self._plan = jax.jit(_account), jax.jit(self.plan)
         self._learn = jax.jit(self.learn, donate_argnums=0)
 
@@ -38,8 +37,10 @@ class HostedProgram(Program):
     def running(self) -> Iterator[None]:
         self._games: list[Games] = []
         earlier = self._worker_seconds()
-        with self.rules.pool(self.settings.num_envs) as self._pool:
-            self._worker_seconds = lambda: earlier + self._pool.cpu_seconds()
+        with self.player.running():
+            assert self.player.pool is not None
+            pool = self._pool = self.player.pool
+            self._worker_seconds = lambda: earlier + pool.cpu_seconds()
             yield
 
     def cpu_seconds(self) -> float:
@@ -48,28 +49,47 @@ class HostedProgram(Program):
     def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
         # It borrows the training games, which then begin new episodes.
         self._games = []
-        return self.player.play_in(self._pool, self.actor(state), episodes, seed, greedy)
+        return super().evaluate(state, episodes, seed, greedy)
 
     def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
         """One update at a time, so that the caller's state is still good if a worker fails."""
         trajectory, tally = self.collect(state, total_steps)
-        return self._learn(state, trajectory, tally, total_steps)
+        after = self._learn(
+            state._replace(metrics={}), trajectory, tally, total_steps, self.numbers
+        )
+        sums = {
+            k: np.float32(v) + np.float32(state.metrics.get(k, 0)) for k, v in after.metrics.items()
+        }
+        return after._replace(metrics=whole_window(state.metrics, sums))  # type: ignore[arg-type]
 
-    def collect(self, state: TrainState, total_steps: Any) -> tuple[Trajectory, Tally]:
+    def trace(self) -> list[str]:
+        def once(state: TrainState, numbers: Numbers) -> TrainState:
+            view = blank_view(self.method.task, self.settings.num_envs)._replace(hidden=None)
+            steps = self.method.blank_rollout(state.learner, view)
+            return self.learn(state, steps, EpisodeStats.empty(), jnp.ones(()), numbers)
+
+        return list(jax.eval_shape(once, self.shapes, self.numbers).metrics)
+
+    def example_rollout(self, state: TrainState) -> Trajectory:
+        return self.collect(state, np.float32(self.config.steps))[0]
+
+    def collect(self, state: TrainState, total_steps: Any) -> tuple[Trajectory, EpisodeStats]:
         pool, (_, key, _, progress) = self._pool, self._plan(state.position, total_steps)
         if not self._games:
             self._seeds = pool.seed_streams(entropy_of(key))
             pool.drive([seeds.begin() for seeds in self._seeds])
-            size = self.actor(state).memory_size
-            blanks = (self.seating.blank_memory(len(games), size) for games in pool.games)
-            self._games = [new_games(None, memory) for memory in blanks]
+            actor, task = self.actor(state), self.method.task
+            self._games = [
+                new_games(None, len(own), actor, task, jax.random.fold_in(key, ~np.uint32(own[0])))
+                for own in pool.games
+            ]
         scripts = [
             self._roll_out(state.learner, worker, seeds, key, progress)
             for worker, seeds in enumerate(self._seeds)
         ]
         parts, tallies = zip(*pool.drive(scripts), strict=True)
         steps = jax.tree.map(lambda *x: np.concatenate(x, 1), *(part[:-1] for part in parts))
-        memory = np.concatenate([part.memory for part in parts])
+        memory = jax.tree.map(lambda *x: np.concatenate(x), *(part.memory for part in parts))
         return Trajectory._make([*steps, memory]), jax.tree.map(lambda *x: sum(x), *tallies)
 
     def _start_games(self, key: PRNGKeyArray) -> tuple[None, View]:
@@ -79,7 +99,10 @@ class HostedProgram(Program):
             jnp.zeros((games, spec.agents, spec.actions), bool),
             jnp.zeros((games, spec.state_size)),
         )
-        return None, self.seating.read(seen, jnp.ones(games, bool))
+        return None, self.preprocessor.read(seen, jnp.ones(games, bool))
+
+    def _view(self, seen: Observation, games: Games) -> View:
+        return self.preprocessor.read(seen, games.first)._replace(latent=games.latent)
 
     def _choose(
         self,
@@ -89,31 +112,33 @@ class HostedProgram(Program):
         key: Array,
         turn: Array,
         progress: Array,
-    ) -> tuple[Array, Array, tuple]:
-        view, key = self.seating.read(seen, games.first), jax.random.fold_in(key, turn)
-        actions, memory, extras = self.act(learner, view, games.memory, key, progress)
-        return self.seating.team_actions(view, actions), memory, (view, actions, extras)
+        numbers: Numbers,
+    ) -> tuple[Array, Any, tuple]:
+        view, key = self._view(seen, games), jax.random.fold_in(key, turn)
+        actions, memory, extras = self.act(learner, view, games.memory, key, progress, numbers)
+        return self.preprocessor.team_actions(view, actions), memory, (view, actions, extras)
 
     def _roll_out(
         self, learner: Any, worker: int, seeds: SeedStreams, key: Array, progress: Array
-    ) -> Script[tuple[Trajectory, Tally]]:
+    ) -> Script[tuple[Trajectory, EpisodeStats]]:
         board, games, length = seeds.board, self._games[worker], self.settings.rollout
-        rows, start = [], np.asarray(games.memory)
+        numbers = jax.device_put(self.numbers)
+        rows, start = [], jax.device_get(games.memory)
         for turn in np.arange(length, dtype=np.uint32) + np.uint32(worker * length):
             board["actions"], memory, choice = self._turn(
-                learner, games, seen_on(board), key, turn, progress
+                learner, games, seen_on(board), key, turn, progress, numbers
             )
             board["order"] = np.where(games.lingering, Order.RESET, Order.PLAY_ON)
             yield
             seeds.replace_used()
             # A game that was only lingering had no episode to lose.
             lost = board["broken"] & ~np.asarray(games.lingering)
-            games, record = self._account(games, memory, outcome_on(board), lost)
+            games, record = self._account(games, memory, outcome_on(board), lost, key, turn)
             rows.append((choice, record, lost))
         self._games[worker] = games
 
         (views, actions, extras), (*steps, tally), lost = jax.tree.map(_stack, *rows)
-        last = self._read(seen_on(board), games.first)
+        last = self._read(seen_on(board), games)
         views = jax.tree.map(lambda a, b: np.concatenate([a, np.asarray(b)[None]]), views, last)
         trajectory = Trajectory._make([views, actions, *steps, extras, start])
         tally = jax.tree.map(lambda x: x.sum(dtype=x.dtype), tally)
@@ -124,10 +149,13 @@ def _stack(*arrays: Any) -> np.ndarray:
     return np.stack([np.asarray(array) for array in arrays])
 
 
-def _account(games: Games, memory: Array, outcome: Outcome, lost: Array) -> tuple[Games, tuple]:
+def _account(
+    games: Games, memory: Any, outcome: Outcome, lost: Array, key: Array, turn: Array
+) -> tuple[Games, tuple]:
     outcome = jax.tree.map(lambda x: jnp.where(lost, jnp.zeros_like(x), x), outcome)
     games, record = account(games._replace(memory=memory), outcome)
-    return games._replace(first=games.first | lost, earned=games.earned * ~lost), record
+    games = games._replace(first=games.first | lost, earned=games.earned * ~lost)
+    return with_new_latents(games, jax.random.fold_in(key, turn)), record
 
 
 def without_lost_episodes(trajectory: Trajectory, lost: np.ndarray) -> Trajectory:

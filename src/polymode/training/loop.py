@@ -3,28 +3,30 @@
 import json
 import time
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from polymode.envs.hosted.process import WorkerError
 from polymode.errors import RunError, UsageError
-from polymode.training import tensors
-from polymode.training.config import RunConfig
-from polymode.training.devices import describe
-from polymode.training.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
-from polymode.training.program import TROUBLE, Program
+from polymode.play.scores import merit, summarise
+from polymode.processes import WorkerError
+from polymode.runs import tensors
+from polymode.runs.config import RunConfig
+from polymode.runs.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
+from polymode.training.distributed.devices import describe
+from polymode.training.program import TROUBLE, Program, TrainState
 from polymode.training.progress import ProgressDisplay
-from polymode.training.scores import merit, summarise
 from polymode.training.signals import Interrupted, deferred_signals
-from polymode.training.tracking import Tracking
+from polymode.training.tracking.session import Tracking
 from polymode.training.warm_start import with_weights
 
 # Short enough for Ctrl-C to feel prompt, long enough for Python's share to vanish.
 CHUNK_SECONDS = 0.5
 # The default of `eval`, so that it repeats the last logged evaluation.
 EVAL_SEED = 0
+_METRICS = "state.metrics."
 
 
 @dataclass
@@ -44,16 +46,13 @@ class Trainer:
         self.folder, self.config, self.program = folder, config, program
         self._clocks = time.monotonic(), program.cpu_seconds()
         if folder.has(CHECKPOINT):
-            state = program.shapes
-            like = {"state": state, "best": program.actor(state)}
-            saved, notes = tensors.read(folder.path / CHECKPOINT, like)
-            self.state, self.best, self.history = saved["state"], saved["best"], History(**notes)
+            self.state, self.best, self.history = self._read_checkpoint()
         elif folder.has(METRICS):
             raise UsageError(f"The run folder is damaged: {folder.path / CHECKPOINT} is missing.")
         else:
             self.state, self.history = program.init(config.seed), History()
             if config.init is not None:
-                learner = with_weights(program.method, self.state.learner, folder.path / INIT)
+                learner = with_weights(program, self.state.learner, folder.path / INIT)
                 self.state = self.state._replace(learner=learner)
             self.best = self._actor_copy()
         self._seconds_per_update: float | None = None
@@ -79,6 +78,7 @@ class Trainer:
             deferred_signals() as signals,
             ProgressDisplay(title, config.steps, quiet) as display,
         ):
+            self.folder.upgrade()
             self._save()
             self._tracking.send(self.history.rows)
             try:
@@ -170,6 +170,16 @@ class Trainer:
         count, greedy = self.config.settings.eval_episodes, self.config.settings.eval_greedy
         episodes = self.program.evaluate(self.state, count, EVAL_SEED, greedy)
         return summarise(episodes) | {"seed": EVAL_SEED, "greedy": greedy}
+
+    def _read_checkpoint(self) -> tuple[TrainState, Any, History]:
+        path = self.folder.path / CHECKPOINT
+        arrays, notes = tensors.read_arrays(path, self.config)
+        # Whichever metrics it holds: the method may have gained or lost some since.
+        names = [name.removeprefix(_METRICS) for name in arrays if name.startswith(_METRICS)]
+        state = self.program.shapes._replace(metrics=dict.fromkeys(names, np.float32(0)))  # type: ignore[arg-type]
+        like = {"state": state, "best": jax.eval_shape(self.program.actor, state)}
+        saved = tensors.rebuild(arrays, like, partial(tensors.damaged, path))
+        return saved["state"], saved["best"], History(**notes)
 
     def _save(self) -> None:
         self._tick()

@@ -1,21 +1,13 @@
 """Refusing a run that cannot fit in memory, before it starts."""
 
-from pathlib import Path
-
 import jax
-import psutil
 
 from polymode.errors import UsageError
+from polymode.machine import available_bytes
 from polymode.training.program import Program
 
 # Writing a checkpoint briefly holds two more copies of the state.
 COPIES = 3
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-
-
-def available_bytes() -> int:
-    limits = [Path(path).read_text().strip() for path in _CONTAINER_LIMITS if Path(path).exists()]
-    return min([psutil.virtual_memory().available, *(int(n) for n in limits if n.isdigit())])
 
 
 def check_fits(program: Program) -> None:

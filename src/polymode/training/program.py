@@ -1,11 +1,12 @@
 """An environment and a method, joined into one training program."""
 
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,19 +17,30 @@ from numpy.random import default_rng
 
 from polymode.envs.base import Environment
 from polymode.envs.batching import Batch, BatchState
-from polymode.methods.base import Metrics
-from polymode.methods.registry import find_method
-from polymode.nets.actor import Actor
+from polymode.envs.family import Rules
+from polymode.errors import UsageError
+from polymode.methods.base import Method, Metrics
+from polymode.methods.fields import tunable_values, with_values
+from polymode.nets.actors.base import Actor
+from polymode.nets.actors.latent import playable
+from polymode.nets.inputs import blank_view
+from polymode.play.episodes import Episodes, Player
+from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import new_key
-from polymode.training.config import RunConfig
-from polymode.training.episodes import Episodes, Player
-from polymode.training.rollout import Games, Tally, new_games, roll_out
+from polymode.runs.config import RunConfig
+from polymode.stored import stored_as
+from polymode.training.rollout import EpisodeStats, Games, new_games, roll_out
 from polymode.types import Trajectory, View
 
 # What `TrainState.trouble` can name as not finite. 0 is none.
 TROUBLE = {1: "an observation", 2: "a reward", 3: "a loss or a weight"}
+# The run loop's own entries in a row of metrics.
+_ROW_KEYS = {"steps", "updates", "seconds", "cpu_seconds", "episodes", "return", "win_rate", "eval"}
+# The tunable settings, which compiled code takes as inputs.
+Numbers = dict[str, Any]
 
 
+@stored_as(key="key", updates="updates", idle_rows="idle_rows")
 class Position(NamedTuple):
     """How far a run has come."""
 
@@ -38,31 +50,62 @@ class Position(NamedTuple):
     idle_rows: Int[Array, ""]
 
 
+@stored_as(
+    learner="learner",
+    games="games",
+    position="position",
+    tally="tally",
+    metrics="metrics",
+    trouble="trouble",
+)
 class TrainState(NamedTuple):
     """Everything that the next update depends on."""
 
     learner: Any
     games: Games | None
     position: Position
-    # The episodes and the method's metrics, summed since the last log.
-    tally: Tally
+    # The episodes and the method's metrics, summed since the last log. The metrics are empty then.
+    tally: EpisodeStats
     metrics: Metrics
     trouble: Int[Array, ""]
 
 
 class Program(ABC):
-    def __init__(self, config: RunConfig) -> None:
-        self.settings, self.seating = config.settings, config.seating()
-        self.method = find_method(config.method).build(self.seating.task, self.settings)
+    def __init__(self, rules: Rules, config: RunConfig) -> None:
+        self.preprocessor = Preprocessor.of(config)
+        self.player = Player(rules, self.preprocessor, config.settings.num_envs)
         self.devices = jax.local_devices()[:1]
+        self._adopt(config)
+
+    def retuned(self, config: RunConfig) -> Self:
+        """The same compiled code, for a run with the same `program_key`."""
+        if config.settings == self.settings:
+            return self
+        other = copy.copy(self)
+        other._adopt(config)
+        return other
+
+    def _adopt(self, config: RunConfig) -> None:
+        self.config, self.settings = config, config.settings
+        self.method = config.entry.build(self.preprocessor.task, self.settings)
+        self.numbers = {k: np.float32(v) for k, v in tunable_values(self.settings).items()}
         self._start = jax.jit(self._init)
+
+    @abstractmethod
+    def trace(self) -> list[str]:
+        """Follow one rollout and update without computing, and name the method's metrics."""
 
     @abstractmethod
     def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
         """Up to `updates` rollouts and updates. `state` is used up, unless this raises."""
 
+    def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
+        actor = playable(self.method.task, self.actor(state))
+        return self.player.play(actor, episodes, seed, greedy)
+
     @abstractmethod
-    def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes: ...
+    def example_rollout(self, state: TrainState) -> Trajectory:
+        """One that nothing is learned from."""
 
     @abstractmethod
     def _start_games(self, key: PRNGKeyArray) -> tuple[BatchState | None, View]: ...
@@ -92,7 +135,7 @@ class Program(ABC):
 
     def start_window(self, state: TrainState) -> TrainState:
         """Clear the sums that a row of metrics reports."""
-        return state._replace(tally=Tally.empty(), metrics=self._no_metrics())
+        return state._replace(tally=EpisodeStats.empty(), metrics={})
 
     def plan(self, position: Position, total_steps: Array) -> tuple[Array, Array, Array, Array]:
         """The keys for later, for the rollout and for the update; and the share of steps used."""
@@ -101,18 +144,40 @@ class Program(ABC):
         return key, rollout_key, update_key, steps / total_steps
 
     def act(
-        self, learner: Any, view: View, memory: Array, key: PRNGKeyArray, progress: Array
-    ) -> tuple[Array, Array, Any]:
+        self,
+        learner: Any,
+        view: View,
+        memory: Any,
+        key: PRNGKeyArray,
+        progress: Array,
+        numbers: Numbers,
+    ) -> tuple[Array, Any, Any]:
         with self._precision():
-            return self.method.act(learner, view, memory, key, progress)
+            return self._tuned(numbers).act(learner, view, memory, key, progress)
+
+    def _tuned(self, numbers: Numbers) -> Method:
+        # Built anew, so that nothing that it works out from its settings can be stale.
+        return type(self.method)(self.method.task, with_values(self.settings, numbers))
 
     def learn(
-        self, state: TrainState, trajectory: Trajectory, tally: Tally, total_steps: Array
+        self,
+        state: TrainState,
+        trajectory: Trajectory,
+        tally: EpisodeStats,
+        total_steps: Array,
+        numbers: Numbers,
     ) -> TrainState:
+        """The state after an update, with that update's metrics alone."""
         position = state.position
         key, _, update_key, progress = self.plan(position, total_steps)
         with self._precision():
-            learner, metrics = self.method.update(state.learner, trajectory, update_key, progress)
+            learner, metrics = self._tuned(numbers).update(
+                state.learner, trajectory, update_key, progress
+            )
+        for name, value in metrics.items():
+            if name in _ROW_KEYS or jnp.ndim(value):
+                raise UsageError(f"The metric {name!r} must be one number, with a name of its own.")
+        metrics = {name: jnp.float32(value) for name, value in metrics.items()}
         broken = [
             _any_not_finite((trajectory.views.obs, trajectory.views.state)),
             _any_not_finite(trajectory.rewards),
@@ -123,7 +188,7 @@ class Program(ABC):
             state.games,
             Position(key, position.updates + 1, position.idle_rows + (~trajectory.played).sum()),
             jax.tree.map(jnp.add, state.tally, tally),
-            jax.tree.map(jnp.add, state.metrics, metrics),
+            metrics,
             jnp.select(broken, list(TROUBLE), 0).astype(jnp.int32),
         )
 
@@ -132,58 +197,78 @@ class Program(ABC):
         halved = self.settings.precision == "bfloat16"
         return jax.default_matmul_precision("BF16_BF16_F32") if halved else nullcontext()
 
-    def _no_metrics(self) -> Metrics:
-        return {name: jax.device_put(np.float32(0)) for name in self.method.metric_names}
-
     def _init(self, model: Any, seed: Array) -> TrainState:
         key, games_key = jax.random.split(new_key(seed))
-        batch, example = self._start_games(games_key)
-        learner = self.method.init(model, example)
-        size = self.method.actor(learner).memory_size
-        memory = self.seating.blank_memory(self.settings.num_envs, size)
-        games, zero = None if batch is None else new_games(batch, memory), jnp.zeros((), jnp.int32)
-        position = Position(key, zero, zero)
-        return TrainState(learner, games, position, Tally.empty(), self._no_metrics(), zero)
+        (batch, example), task = self._start_games(games_key), self.method.task
+        count, zero = self.settings.num_envs, jnp.zeros((), jnp.int32)
+        learner = self.method.init(model, example._replace(latent=blank_view(task, count).latent))
+        actor = self.method.actor(learner)
+        games = None if batch is None else new_games(batch, count, actor, task, games_key)
+        return TrainState(learner, games, Position(key, zero, zero), EpisodeStats.empty(), {}, zero)
 
 
 class CompiledProgram(Program):
     """Acting, stepping and learning in one loop. Its result never depends on how it is cut up."""
 
     def __init__(self, rules: Environment, config: RunConfig) -> None:
-        super().__init__(config)
+        super().__init__(rules, config)
         self.batch = Batch(rules, self.settings.num_envs)
-        self.player = Player(rules, self.seating)
+        # Traced once, for `trace` and for the loop.
+        self._iteration = jax.jit(self._iterate, inline=True)
         self._loop = jax.jit(self._run, donate_argnums=0)
 
-    def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
-        return self._loop(state, updates, total_steps)
+    def trace(self) -> list[str]:
+        return self._metric_names
 
-    def evaluate(self, state: TrainState, episodes: int, seed: int, greedy: bool) -> Episodes:
-        return self.player.play(self.actor(state), episodes, seed, greedy)
+    @cached_property
+    def _metric_names(self) -> list[str]:
+        return list(self._iteration.eval_shape(self.shapes, np.float32(1), self.numbers).metrics)
+
+    def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
+        sums: Any = {name: state.metrics.get(name, np.float32(0)) for name in self.trace()}
+        after = self._run_chunk(state._replace(metrics=sums), updates, total_steps)
+        return after._replace(metrics=whole_window(state.metrics, after.metrics))
 
     def collect(
-        self, state: TrainState, key: PRNGKeyArray, progress: Array
-    ) -> tuple[Games, Trajectory, Tally]:
-        def act(view: Any, memory: Array, key: PRNGKeyArray) -> tuple[Array, Array, Any]:
-            return self.act(state.learner, view, memory, key, progress)
+        self, state: TrainState, key: PRNGKeyArray, progress: Array, numbers: Numbers
+    ) -> tuple[Games, Trajectory, EpisodeStats]:
+        def act(view: View, memory: Any, key: PRNGKeyArray) -> tuple[Array, Any, Any]:
+            return self.act(state.learner, view, memory, key, progress, numbers)
 
         assert state.games is not None
-        return roll_out(self.batch, self.seating, act, state.games, self.settings.rollout, key)
+        return roll_out(self.batch, self.preprocessor, act, state.games, self.settings.rollout, key)
+
+    def example_rollout(self, state: TrainState) -> Trajectory:
+        return jax.jit(self.collect)(state, new_key(0), jnp.zeros(()), self.numbers)[1]
+
+    def _run_chunk(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
+        return self._loop(state, updates, total_steps, self.numbers)
 
     def _start_games(self, key: PRNGKeyArray) -> tuple[BatchState, View]:
         batch, first = self.batch.start(key), jnp.ones(self.batch.num_envs, bool)
-        return batch, self.seating.look(self.batch.rules, batch.games, first)
+        return batch, self.preprocessor.look(self.batch.rules, batch.games, first)
 
-    def _run(self, state: TrainState, updates: Array, total_steps: Array) -> TrainState:
+    def _iterate(self, state: TrainState, total_steps: Array, numbers: Numbers) -> TrainState:
+        _, key, _, progress = self.plan(state.position, total_steps)
+        games, trajectory, tally = self.collect(state, key, progress, numbers)
+        return self.learn(state._replace(games=games), trajectory, tally, total_steps, numbers)
+
+    def _run(
+        self, state: TrainState, updates: Array, total_steps: Array, numbers: Numbers
+    ) -> TrainState:
         def iterate(state: TrainState) -> TrainState:
-            _, key, _, progress = self.plan(state.position, total_steps)
-            games, trajectory, tally = self.collect(state, key, progress)
-            return self.learn(state._replace(games=games), trajectory, tally, total_steps)
+            after = self._iteration(state._replace(metrics={}), total_steps, numbers)
+            return after._replace(metrics=jax.tree.map(jnp.add, state.metrics, after.metrics))
 
         stop = state.position.updates + updates
         return jax.lax.while_loop(
             lambda state: (state.position.updates < stop) & (state.trouble == 0), iterate, state
         )
+
+
+def whole_window(before: Metrics, sums: Metrics) -> Metrics:
+    """A metric that was added while the run was stopped waits for the next row."""
+    return {name: total for name, total in sums.items() if name in before or not before}
 
 
 def _any_not_finite(tree: Any) -> Array:

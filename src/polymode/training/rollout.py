@@ -9,14 +9,18 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from polymode.envs.batching import Batch, BatchState
+from polymode.nets.actors.base import Actor
+from polymode.play.preprocessing import Preprocessor
 from polymode.sharding import split
-from polymode.training.seating import Seating
-from polymode.types import Outcome, Trajectory, View
+from polymode.stored import stored_as
+from polymode.types import Outcome, Task, Trajectory, View
 
-Act = Callable[[View, Array, PRNGKeyArray], tuple[Array, Array, Any]]
+Act = Callable[[View, Any, PRNGKeyArray], tuple[Array, Any, Any]]
+_LATENT_STREAM = 2**31
 
 
-class Tally(NamedTuple):
+@stored_as(episodes="episodes", wins="wins", returns="returns")
+class EpisodeStats(NamedTuple):
     """Sums over the episodes that have ended."""
 
     episodes: Int[Array, ""]
@@ -24,25 +28,51 @@ class Tally(NamedTuple):
     returns: Float[Array, ""]
 
     @classmethod
-    def empty(cls) -> "Tally":
+    def empty(cls) -> "EpisodeStats":
         return cls(*jax.device_put((np.int32(0), np.int32(0), np.float32(0))))
 
 
+@stored_as(
+    batch="batch",
+    memory="memory",
+    first="first",
+    lingering="lingering",
+    earned="earned",
+    latent="latent",
+)
 class Games(NamedTuple):
     """The games in progress, carried from one rollout to the next."""
 
     # A `BatchState`, or None where worker processes hold the games.
     batch: Any
-    memory: Float[Array, "env seat memory"]
+    memory: Any
     first: Bool[Array, " env"]
     # Truncated on the last step, and now showing the final observation before a reset.
     lingering: Bool[Array, " env"]
     earned: Float[Array, " env"]
+    latent: Float[Array, "env latent"] | None = None
 
 
-def new_games(batch: BatchState | None, memory: Array) -> Games:
-    count = len(memory)
-    return Games(batch, memory, jnp.ones(count, bool), jnp.zeros(count, bool), jnp.zeros(count))
+def new_games(
+    batch: BatchState | None, count: int, actor: Actor, task: Task, key: PRNGKeyArray
+) -> Games:
+    flags, latent = (
+        jnp.zeros(count, bool),
+        jnp.zeros((count, task.latents)) if task.latents else None,
+    )
+    games = Games(batch, actor.blank_memory(count), ~flags, flags, jnp.zeros(count), latent)
+    return with_new_latents(games, key)
+
+
+def with_new_latents(games: Games, key: PRNGKeyArray) -> Games:
+    """Draw one for each episode that begins. `key` may have served something else."""
+    if games.latent is None:
+        return games
+    count, size = games.latent.shape
+    drawn = jax.random.randint(jax.random.fold_in(key, _LATENT_STREAM), (count,), 0, size)
+    return games._replace(
+        latent=jnp.where(games.first[:, None], jax.nn.one_hot(drawn, size), games.latent)
+    )
 
 
 def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
@@ -51,7 +81,9 @@ def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
     reward = jnp.where(played, outcome.reward, 0)
     terminated, truncated = played & outcome.terminated, played & outcome.truncated
     ended, earned = terminated | truncated, games.earned + reward
-    tally = Tally(ended.sum(), (ended & outcome.won).sum(), jnp.where(ended, earned, 0).sum())
+    tally = EpisodeStats(
+        ended.sum(), (ended & outcome.won).sum(), jnp.where(ended, earned, 0).sum()
+    )
     games = games._replace(
         first=terminated | games.lingering, lingering=truncated, earned=jnp.where(ended, 0, earned)
     )
@@ -65,19 +97,20 @@ def _shared_out(games: Games) -> Games:
 
 
 def roll_out(
-    batch: Batch, seating: Seating, act: Act, games: Games, length: int, key: PRNGKeyArray
-) -> tuple[Games, Trajectory, Tally]:
+    batch: Batch, preprocessor: Preprocessor, act: Act, games: Games, length: int, key: PRNGKeyArray
+) -> tuple[Games, Trajectory, EpisodeStats]:
     def look(games: Games) -> View:
-        return seating.look(batch.rules, games.batch.games, games.first)
+        view = preprocessor.look(batch.rules, games.batch.games, games.first)
+        return view._replace(latent=games.latent)
 
     def step(games: Games, key: PRNGKeyArray) -> tuple[Games, tuple]:
         games = _shared_out(games)
         view = split(look(games), 0)
         actions, memory, extras = act(view, games.memory, key)
-        state, outcome = batch.advance(games.batch, seating.team_actions(view, actions))
+        state, outcome = batch.advance(games.batch, preprocessor.team_actions(view, actions))
         games, record = account(games, outcome)
         games = games._replace(batch=batch.restart(state, games.first), memory=memory)
-        return _shared_out(games), (view, extras, actions, *record)
+        return _shared_out(with_new_latents(games, key)), (view, extras, actions, *record)
 
     memory = games.memory
     games, (views, extras, *steps, tally) = jax.lax.scan(step, games, jax.random.split(key, length))

@@ -1,5 +1,6 @@
 """Starting a run from another run's weights."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
@@ -8,17 +9,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from polymode.errors import UsageError
-from polymode.methods.base import VALUE_SCALE, Method
-from polymode.methods.registry import find_method
+from polymode.methods.base import VALUE_SCALE
+from polymode.play.policy import open_policy
+from polymode.play.preprocessing import Preprocessor
+from polymode.runs import tensors
+from polymode.runs.config import Origin, RunConfig, check_fit
+from polymode.runs.consent import Consent
+from polymode.runs.folder import CHECKPOINT, CONFIG, RunFolder
 from polymode.spec import Scales
-from polymode.training import tensors
-from polymode.training.config import Origin, RunConfig, check_fit
-from polymode.training.folder import CHECKPOINT, CONFIG, RunFolder
-from polymode.training.policy import load
-from polymode.types import Observation
+from polymode.stored import by_name
+from polymode.training.program import Program
 
 # The settings that decide the shapes of a policy's weights.
 _SHAPING = "network", "width", "depth", "encoder", "sharing", "features", "dueling"
@@ -31,26 +33,15 @@ class WarmStart(NamedTuple):
 
 
 class _Learner:
-    """The layout of a run's learner. It needs no environment, so no user's code runs."""
+    """The layout of a run's learner. It needs no environment."""
 
     def __init__(self, config: RunConfig) -> None:
-        spec, seating = config.spec, config.seating()
-        self.method = method = find_method(config.method).build(seating.task, config.settings)
-
-        def blank() -> Any:
-            seen = Observation(
-                jnp.zeros((1, spec.agents, spec.obs_size)),
-                jnp.zeros((1, spec.agents, spec.actions), bool),
-                jnp.zeros((1, spec.state_size)),
-            )
-            example = seating.read(seen, jnp.ones(1, bool))
-            return method.init(method.new_model(np.random.default_rng(0)), example)
-
-        learner = jax.eval_shape(blank)
-        self.shapes = {path: leaf.shape for path, leaf in tensors.by_path(learner).items()}
+        self.method = method = config.entry.build(Preprocessor.of(config).task, config.settings)
+        learner = method.state_shapes()
+        self.shapes = {path: leaf.shape for path, leaf in by_name(learner).items()}
         self.paths = jax.tree.unflatten(jax.tree.structure(learner), list(self.shapes))
         # For each part: from a tensor's path inside the part to its path in the learner.
-        parts = {name: tensors.by_path(part) for name, part in method.parts(self.paths).items()}
+        parts = {name: by_name(part) for name, part in method.parts(self.paths).items()}
         self.parts = {name: paths for name, paths in parts.items() if paths}
 
     def layout(self, part: str) -> dict[str, tuple[int, ...]]:
@@ -59,7 +50,10 @@ class _Learner:
 
 def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, Any]) -> WarmStart:
     """What a new run takes from `run`. `asked` holds the environment options that the user set."""
-    policy, folder = load(run), RunFolder(run)
+    policy, folder = (
+        open_policy(run, consent=Consent([code.value for code in config.code])),
+        RunFolder(run),
+    )
     source = policy._config
     check_fit(config.environment.name, config.spec, source.spec)
     old, new = _Learner(source), _Learner(config)
@@ -71,7 +65,7 @@ def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, 
     actor_paths = jax.tree.leaves(old.method.actor(old.paths))
     arrays = dict(zip(actor_paths, jax.tree.leaves(policy._actor), strict=True))
     if folder.has(CHECKPOINT):
-        saved = tensors.read_arrays(folder.path / CHECKPOINT)[0]
+        saved = tensors.read_arrays(folder.path / CHECKPOINT, source)[0]
         arrays |= {name.removeprefix("state.learner."): array for name, array in saved.items()}
 
     def fits(part: str) -> bool:
@@ -96,14 +90,16 @@ def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, 
     return WarmStart(replace(config, scales=scales, init=origin), tensors.encode(weights, {}))
 
 
-def with_weights(method: Method, learner: Any, path: Path) -> Any:
+def with_weights(program: Program, learner: Any, path: Path) -> Any:
     """A new learner, with the tensors that `warm_start` chose."""
-    arrays, leaves = tensors.read_arrays(path)[0], tensors.by_path(learner)
+    arrays, leaves = tensors.read_arrays(path, program.config)[0], by_name(learner)
     for name, array in arrays.items():
         if name not in leaves or leaves[name].shape != array.shape:
             raise UsageError(f"{path} is damaged: {name} does not fit the run's config.")
         leaves[name] = jnp.array(array)
-    return method.restarted(jax.tree.unflatten(jax.tree.structure(learner), leaves.values()))
+    return program.method.restarted(
+        jax.tree.unflatten(jax.tree.structure(learner), leaves.values())
+    )
 
 
 def _value_scale(config: RunConfig) -> float:
@@ -127,12 +123,14 @@ def _input_scales(source: RunConfig, config: RunConfig, asked: Mapping[str, Any]
 
 def _misfit(path: Path, source: RunConfig, config: RunConfig) -> UsageError:
     differing = [
-        f"{name}={str(theirs).lower()}"
+        f"{name}={json.dumps(theirs) if isinstance(theirs, bool) else theirs}"
         for name in _SHAPING
         if (theirs := getattr(source.settings, name, None)) is not None
         and getattr(config.settings, name, theirs) != theirs
     ]
-    advice = [f"the method {source.method}"] * (source.method != config.method)
+    advice = [f"the method {source.method_code or source.method}"] * (
+        source.method != config.method
+    )
     advice += [f"--set {' '.join(differing)}"] * bool(differing)
     return UsageError(
         f"Cannot start from {path}: its {source.method} policy has other layers or sizes than "

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Shaped
 
+from polymode.envs.features import Features
 from polymode.envs.hanabi import counting
 from polymode.envs.hanabi.counting import Counts, digits, whole
 from polymode.envs.hanabi.sizes import COLOURS, FACES, PERFECT_SCORE, RANKS, Sizes
@@ -30,8 +31,8 @@ _HINT_CUES = "is playable", "is dead", "is last copy"
 
 
 @dataclass(frozen=True)
-class CardFeatures:
-    """docs/hanabi.md lists the blocks. Saved policies depend on their order and meaning."""
+class CardFeatures(Features):
+    """docs/hanabi.md lists the blocks. A change to them needs a new `version`."""
 
     sizes: Sizes
     obs_scale = 0.3
@@ -45,11 +46,11 @@ class CardFeatures:
         return _places(self.sizes)
 
     @property
-    def size(self) -> int:
+    def size(self) -> int:  # type: ignore[override]
         return sum(block.size for block in self.places.values())
 
     @property
-    def cues(self) -> tuple[Cue, ...]:
+    def cues(self) -> tuple[Cue, ...]:  # type: ignore[override]
         """What is known of a card bears on playing it, on discarding it and on pointing at it."""
         places, hand = self.places, self.sizes.hand
         visible = (self.sizes.players - 1) * hand

@@ -8,6 +8,7 @@ from jaxtyping import Array, UInt32
 
 from polymode.envs.hanabi import deck
 from polymode.envs.hanabi.bits import bit, lowest, word
+from polymode.stored import stored_as
 
 SLOT_BITS = 5
 ANY = 2**SLOT_BITS - 1
@@ -15,6 +16,14 @@ ANY = 2**SLOT_BITS - 1
 SLOT_STARTS = 0b00001_00001_00001_00001_00001
 
 
+@stored_as(
+    colours="colours",
+    ranks="ranks",
+    possible_colours="possible_colours",
+    possible_ranks="possible_ranks",
+    named_colours="named_colours",
+    named_ranks="named_ranks",
+)
 class Hands(NamedTuple):
     """Each word holds a set of colours or of ranks for every slot, oldest card lowest.
 

@@ -8,6 +8,7 @@ from polymode.envs.base import Behaviour, Environment, ending
 from polymode.envs.hanabi import deck, observation, rules
 from polymode.envs.hanabi.bits import stored, word
 from polymode.envs.hanabi.features import CardFeatures
+from polymode.envs.hanabi.painter import HanabiPainter
 from polymode.envs.hanabi.rules import Game
 from polymode.envs.hanabi.sizes import FACES, PERFECT_SCORE, STATUSES, Sizes
 from polymode.errors import UsageError
@@ -16,6 +17,8 @@ from polymode.types import Observation, Outcome, Spec
 
 class Hanabi(Environment[Game]):
     """The full game. A third mistake or an illegal move ends it with a score of 0."""
+
+    painter = HanabiPainter
 
     def __init__(self, players: int = 2) -> None:
         if not isinstance(players, int) or not 2 <= players <= 5:

@@ -14,6 +14,7 @@ from polymode.envs.hanabi import deck, hands
 from polymode.envs.hanabi.bits import bit, has, lowest, place_of, word
 from polymode.envs.hanabi.hands import SLOT_STARTS, Hands
 from polymode.envs.hanabi.sizes import COLOURS, LIVES, PERFECT_SCORE, RANKS, TOKENS, Sizes
+from polymode.stored import stored_as
 
 Words = UInt32[Array, " env"]
 Flags = Bool[Array, " env"]
@@ -22,6 +23,16 @@ Flags = Bool[Array, " env"]
 FINAL_COPIES = 0b1_10_10_10_100
 
 
+@stored_as(
+    kind="kind",
+    target="target",
+    colour="colour",
+    rank="rank",
+    touched="touched",
+    slot="slot",
+    face="face",
+    effects="effects",
+)
 class Move(NamedTuple):
     """A move as the players saw it. Every field is a set, empty where it does not apply."""
 
@@ -38,6 +49,18 @@ class Move(NamedTuple):
     effects: Words
 
 
+@stored_as(
+    hands="hands",
+    undealt="undealt",
+    discards="discards",
+    fireworks="fireworks",
+    tokens="tokens",
+    lives="lives",
+    turns_left="turns_left",
+    mover="mover",
+    forfeited="forfeited",
+    last_move="last_move",
+)
 class Game(NamedTuple):
     hands: Hands
     undealt: deck.Pile

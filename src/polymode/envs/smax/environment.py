@@ -11,12 +11,15 @@ from polymode.envs.base import Behaviour, Environment, ending
 from polymode.envs.smax import behaviour, enemy, observation, physics, starts
 from polymode.envs.smax.arrays import any_of, total, uniform_pair
 from polymode.envs.smax.map_files import check_map
+from polymode.envs.smax.painter import BattlePainter
 from polymode.envs.smax.state import NOBODY, STOP, Figures, PerUnit, Plans, State, Units, figures_of
 from polymode.types import Observation, Outcome
 
 
 class Smax(Environment[State]):
     """The battle that `description` lays out: what `read_map` returns, or a map file's contents."""
+
+    painter = BattlePainter
 
     def __init__(self, description: Mapping[str, Any]) -> None:
         self.map = check_map(description)

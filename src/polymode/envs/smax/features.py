@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from polymode.envs.features import Features
 from polymode.envs.smax.arrays import total
 from polymode.envs.smax.maps import Map
 from polymode.envs.smax.observation import spec_of
@@ -17,17 +18,15 @@ BLOCKS = 6
 MARGIN = 3.0
 
 
-class BattleFeatures:
+class BattleFeatures(Features):
     """Six blocks with an entry an enemy, 0 for one out of sight.
 
     How far inside the unit's range it is; whether it is in range; its share of health; whether it
     is the weakest in range; whether it is the nearest; and the share of allies that last shot it.
     """
 
-    obs_scale = 1.0
     # The state already shows every unit, so critics and mixers are spared these.
     central = False
-    standalone = points = False
 
     def __init__(self, battle: Map) -> None:
         self.battle, self.enemies = battle, len(battle.enemies)

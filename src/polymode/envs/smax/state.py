@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from polymode.envs.smax.maps import RANDOM, Map
+from polymode.stored import stored_as
 
 NORTH, EAST, SOUTH, WEST, STOP, FIRST_ATTACK = range(6)
 NOBODY = -1
@@ -14,6 +15,7 @@ NOBODY = -1
 PerUnit = Float[Array, "unit env"]
 
 
+@stored_as(x="x", y="y", health="health", cooldown="cooldown")
 class Units(NamedTuple):
     x: PerUnit
     y: PerUnit
@@ -23,6 +25,7 @@ class Units(NamedTuple):
     cooldown: PerUnit
 
 
+@stored_as(goal_x="goal_x", goal_y="goal_y", quarry="quarry")
 class Plans(NamedTuple):
     """What the enemy's script remembers."""
 
@@ -32,6 +35,13 @@ class Plans(NamedTuple):
     quarry: Int[Array, "enemy env"]
 
 
+@stored_as(
+    firing_steps="firing_steps",
+    solo_steps="solo_steps",
+    shooter_changes="shooter_changes",
+    last_solo_shooter="last_solo_shooter",
+    distance="distance",
+)
 class Tally(NamedTuple):
     """Counts of what the allies have done in this episode."""
 
@@ -42,6 +52,7 @@ class Tally(NamedTuple):
     distance: Float[Array, " env"]
 
 
+@stored_as(units="units", kinds="kinds", last_actions="last_actions", plans="plans", tally="tally")
 class State(NamedTuple):
     units: Units
     # None unless the map draws kinds: fixed ones are compiled in as constants.

@@ -1,0 +1,82 @@
+"""`pettingzoo:MODULE`, `gym:ID` and `smac:MAP`, and their presets."""
+
+from functools import partial
+from typing import Any
+
+from polymode.envs.adapters.gymnasium import find_gym
+from polymode.envs.adapters.hosting import Factory, build_on_map, build_simulator
+from polymode.envs.adapters.pettingzoo import find_pettingzoo
+from polymode.envs.adapters.smac import Smac
+from polymode.envs.family import Definition, Family, Opened, read_target
+from polymode.envs.options import ENV_OPTIONS, checked_options, option_values
+from polymode.envs.pool.factory import Build, SimulatorFactory
+from polymode.envs.pool.hosted import Hosted
+from polymode.envs.presets import Presets, hosted_presets
+from polymode.machine import core_count
+from polymode.spec import Spec
+
+# Both share one team reward out among their agents, so their published scores are sums.
+_GYM_PACKAGES = {"Foraging": "lbforaging", "rware": "rware"}
+
+
+def open_hosted(
+    name: str, build: Build, given: dict[str, Any], allowed: frozenset[str] = ENV_OPTIONS
+) -> Opened:
+    options = checked_options(name, {"workers": core_count()} | given, allowed)
+    return Hosted(SimulatorFactory(build, options)), option_values(options, allowed)
+
+
+def open_on_map(kind: Factory, definition: Definition) -> Opened:
+    """One of our own simulators. They pay the team as one."""
+    build = partial(build_on_map, kind, definition.data["target"])
+    return open_hosted(definition.family, build, definition.options, ENV_OPTIONS - {"team_reward"})
+
+
+def _open_pettingzoo(definition: Definition) -> Opened:
+    find = partial(find_pettingzoo, definition.data["target"])
+    return open_hosted("pettingzoo", partial(build_simulator, find), definition.options)
+
+
+def _open_gym(definition: Definition) -> Opened:
+    target = definition.data["target"]
+    summed = {"team_reward": "sum"} if target.partition(":")[0] in _GYM_PACKAGES.values() else {}
+    build = partial(build_simulator, partial(find_gym, target))
+    return open_hosted("gym", build, summed | definition.options)
+
+
+def _read_gym(name: str) -> dict[str, Any]:
+    package = _GYM_PACKAGES.get(name.partition("-")[0])
+    return {"target": f"{package}:{name}" if package and ":" not in name else name}
+
+
+def _gym_presets(spec: Spec) -> Presets:
+    presets = hosted_presets(spec)
+    presets["all"] |= {"steps": 600_000, "gamma": 0.95}
+    return presets
+
+
+def _smac_presets(spec: Spec) -> Presets:
+    presets = hosted_presets(spec)
+    # Each game is a whole StarCraft II process.
+    presets["all"] |= {"steps": 2_000_000, "num_envs": 8, "rollout": 128, "eval_episodes": 32}
+    presets["pg"] |= {"lr": 1e-3, "entropy": 0.01}
+    return presets
+
+
+PETTINGZOO = Family(
+    "pettingzoo:MODULE", "such as pettingzoo:mpe2.simple_spread_v4", _open_pettingzoo, read_target
+)
+GYM = Family(
+    "gym:ID",
+    "Level-Based Foraging, RWARE and their like",
+    _open_gym,
+    _read_gym,
+    presets=_gym_presets,
+)
+SMAC = Family(
+    "smac:MAP",
+    "the real StarCraft II, if you have it",
+    partial(open_on_map, Smac),
+    read_target,
+    presets=_smac_presets,
+)

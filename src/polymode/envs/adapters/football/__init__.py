@@ -1,0 +1,1 @@
+"""Google Research Football. Workers import `simulator`, so nothing is imported here."""

@@ -1,0 +1,1 @@
+"""Worker processes that play simulators. Only `batch` may import JAX."""

@@ -1,0 +1,22 @@
+"""A hosted simulator that has passed the quick check."""
+
+from dataclasses import replace
+
+from polymode.envs.pool.factory import SimulatorFactory
+from polymode.envs.pool.pool import Pool, survey_in_a_worker
+from polymode.spec import Scales
+
+
+class Hosted:
+    version = 1
+
+    def __init__(self, factory: SimulatorFactory) -> None:
+        self.factory = factory
+        self.spec, scales = survey_in_a_worker(factory)
+        entities = self.spec.entities
+        # Shifting an observation would turn an entity out of sight into one in sight.
+        keep = factory.options.scale_inputs and (entities is None or entities.derived)
+        self.scales: Scales | None = scales if keep else None
+
+    def pool(self, games: int, drawing: bool = False) -> Pool:
+        return Pool(replace(self.factory, drawing=drawing), self.spec, games)

@@ -1,0 +1,82 @@
+"""What a worker holds: games that it plays on the main process's orders."""
+
+import numpy as np
+
+from polymode.envs.pool.board import Order, map_board
+from polymode.envs.pool.factory import SimulatorFactory
+from polymode.envs.pool.survey import Survey, survey
+from polymode.envs.simulator import Result, Simulator
+from polymode.processes import Pulse
+from polymode.spec import Spec
+
+MAX_BROKEN_IN_A_ROW = 25
+
+
+class SimulatorServer:
+    """Each public method answers a request of the same name."""
+
+    def __init__(self, factory: SimulatorFactory, board_file: int, pulse: Pulse) -> None:
+        self.factory, self.board_file, self.pulse = factory, board_file, pulse
+        # The others are built when they are first needed.
+        self.games: dict[int, Simulator] = {0: factory()}
+
+    def survey(self) -> Survey:
+        return survey(self.games[0], self.factory.options.time_limit, self.pulse)
+
+    def attach(self, spec: Spec, games: int) -> None:
+        board = map_board(self.board_file, spec, games)
+        self.board = {name: board[name] for name in board.dtype.names or ()}
+        self.limit, self.clocks, self.breaks = spec.max_steps, [0] * games, [0] * games
+
+    def play(self) -> dict[int, dict[str, tuple[float, float]]]:
+        """Carry out the board's orders. Returns the behaviour of episodes that a STEP ended."""
+        board, endings = self.board, {}
+        actions, orders = board["actions"].copy(), board["order"].tolist()
+        results = [Result(0.0)] * len(orders)
+        board["began"][:] = False
+        for index, order in enumerate(orders):
+            if order == Order.WAIT:
+                continue
+            if order != Order.RESET:
+                results[index] = self._step(index, actions[index])
+            result = results[index]
+            if order == Order.STEP and (result.terminated or result.truncated):
+                endings[index] = self.games[index].behaviour()
+            replay = order == Order.PLAY_ON and result.terminated
+            begins = order == Order.RESET or result.broken or replay
+            if begins:
+                self._reset(index)
+            if begins or not result.terminated:
+                sight = self.games[index].observe()
+                board["obs"][index], board["legal"][index], board["state"][index] = sight
+            self.pulse()
+        for name, column in zip(Result._fields, zip(*results, strict=True), strict=True):
+            board[name][:] = column
+        return endings
+
+    def draw(self, index: int) -> np.ndarray | None:
+        return self.games[index].draw()
+
+    def close(self) -> None:
+        for game in self.games.values():
+            game.close()
+
+    def _step(self, index: int, actions: np.ndarray) -> Result:
+        result = self.games[index].step(actions)
+        self.clocks[index] += 1
+        if result.broken:
+            self.breaks[index] += 1
+            if self.breaks[index] >= MAX_BROKEN_IN_A_ROW:
+                raise RuntimeError(f"The simulator lost {MAX_BROKEN_IN_A_ROW} episodes in a row.")
+            return Result(0.0, broken=True)
+        cut = not result.terminated and (result.truncated or self.clocks[index] >= self.limit)
+        if cut or result.terminated:
+            self.breaks[index] = 0
+        return Result(result.reward, result.terminated, cut, result.won)
+
+    def _reset(self, index: int) -> None:
+        if index not in self.games:
+            self.games[index] = self.factory()
+        self.pulse()
+        self.games[index].reset(int(self.board["seed"][index]))
+        self.clocks[index], self.board["began"][index] = 0, True

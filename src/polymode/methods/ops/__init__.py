@@ -1,0 +1,1 @@
+"""The parts that methods are built from: returns, losses, replay and optimisers."""

@@ -1,0 +1,51 @@
+"""Muon (Jordan et al., 2024): a hidden layer moves equally far along every direction of its
+momentum, so that weak directions are learned as fast as strong ones."""
+
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from polymode.nets.layers import Stack
+from polymode.nets.memory.base import Memory
+
+Model = TypeVar("Model")
+
+# Each round sends a singular value s to a·s + b·s³ + c·s⁵. Five leave it between 0.7 and 1.2.
+_FACTORS, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
+# The typical size of an entry in Adam's step, so that one learning rate serves both.
+ENTRY_SIZE = 0.2
+
+
+def with_muon(adam_step: Model, momentum: Model) -> Model:
+    """Adam's step, with Muon's in its place for the hidden layers' matrices."""
+
+    def is_hidden(node: Any) -> bool:
+        return isinstance(node, Stack | Memory)
+
+    def in_layer(step: Array, copies: Array) -> Array:
+        if copies.ndim != 3:
+            return step
+        size = ENTRY_SIZE * max(copies.shape[1:]) ** 0.5
+        return size * jnp.stack([orthogonalised(matrix) for matrix in copies])
+
+    def in_part(step: Any, part: Any) -> Any:
+        return jax.tree.map(in_layer, step, part) if is_hidden(step) else step
+
+    return jax.tree.map(in_part, adam_step, momentum, is_leaf=is_hidden)
+
+
+def orthogonalised(matrix: Float[Array, "row column"]) -> Float[Array, "row column"]:
+    """The same singular vectors, with singular values near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    a, b, c = _FACTORS
+    identity = np.eye(len(matrix), dtype=np.float32)
+
+    def sharpen(_: int, x: Array) -> Array:
+        gram = x @ x.T
+        return (a * identity + b * gram + c * (gram @ gram)) @ x
+
+    return jax.lax.fori_loop(0, _ROUNDS, sharpen, matrix / (jnp.linalg.norm(matrix) + 1e-20))

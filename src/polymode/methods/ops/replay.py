@@ -1,0 +1,113 @@
+"""A ring of sequences, stored small and sampled uniformly or by priority."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from polymode.methods.settings import ReplaySettings, is_off
+from polymode.stored import stored_as
+from polymode.types import Task, Trajectory
+
+# A sequence's priority is this share of its largest error, and the rest of its mean error.
+LARGEST_ERROR_SHARE = 0.9
+_BIT_FIELDS = "obs", "legal", "state", "hidden"
+
+
+@stored_as(sequences="sequences", priorities="priorities", position="position", filled="filled")
+class Buffer(NamedTuple):
+    # A packed trajectory with the sequence as the first axis.
+    sequences: Trajectory
+    priorities: Float[Array, " sequence"]
+    position: Int[Array, ""]
+    filled: Int[Array, ""]
+
+
+class Replay:
+    """Each game's rollout is one sequence, kept with the memory that it began with."""
+
+    def __init__(self, task: Task, settings: ReplaySettings) -> None:
+        self.task, self.settings = task, settings
+        # Whole rollouts, so that one never wraps around the ring's end.
+        self.capacity = -(-settings.buffer_steps // settings.batch_steps) * settings.num_envs
+
+    def empty(self, example: Trajectory) -> Buffer:
+        sequences = jax.tree.map(
+            lambda x: jnp.zeros((self.capacity, *x.shape[1:]), x.dtype), self._pack(example)
+        )
+        return Buffer(sequences, jnp.zeros(self.capacity), jnp.int32(0), jnp.int32(0))
+
+    def add(self, buffer: Buffer, trajectory: Trajectory) -> Buffer:
+        def put(stored: Array, new: Array) -> Array:
+            return jax.lax.dynamic_update_slice_in_dim(stored, new, buffer.position, 0)
+
+        count = self.settings.num_envs
+        highest = jnp.where(buffer.filled > 0, buffer.priorities.max(), 1)
+        return Buffer(
+            jax.tree.map(put, buffer.sequences, self._pack(trajectory)),
+            put(buffer.priorities, jnp.full(count, highest)),
+            (buffer.position + count) % self.capacity,
+            jnp.minimum(buffer.filled + count, self.capacity),
+        )
+
+    def draw(
+        self, buffer: Buffer, key: PRNGKeyArray
+    ) -> tuple[Int[Array, " batch"], Float[Array, " batch"]]:
+        """Indices of sequences, and the weights that correct for drawing by priority."""
+        size = self.settings.batch_size
+        if is_off(self.settings.priority_exponent):
+            return jax.random.randint(key, (size,), 0, buffer.filled), jnp.ones(size)
+        running = buffer.priorities.cumsum()
+        points = (jnp.arange(size) + jax.random.uniform(key, (size,))) / size * running[-1]
+        indices = jnp.minimum(jnp.searchsorted(running, points, "right"), buffer.filled - 1)
+        weights = buffer.priorities[indices] ** -self.settings.priority_correction
+        return indices, weights / weights.max()
+
+    def read(self, buffer: Buffer, indices: Array) -> Trajectory:
+        return self._unpack(jax.tree.map(lambda x: x[indices], buffer.sequences))
+
+    def reprioritised(
+        self, buffer: Buffer, indices: Array, errors: Float[Array, "time batch"]
+    ) -> Float[Array, " sequence"]:
+        if is_off(self.settings.priority_exponent):
+            return buffer.priorities
+        error = LARGEST_ERROR_SHARE * errors.max(0) + (1 - LARGEST_ERROR_SHARE) * errors.mean(0)
+        return buffer.priorities.at[indices].set((error + 1e-6) ** self.settings.priority_exponent)
+
+    def _pack(self, trajectory: Trajectory) -> Trajectory:
+        def shrink(x: Any) -> Any:
+            if x is None:
+                return None
+            if x.dtype == bool:
+                # The tuple marks an array as packed.
+                return (jnp.packbits(x, -1),)
+            half = self.settings.buffer_float16 and jnp.issubdtype(x.dtype, jnp.floating)
+            return x.astype(jnp.float16) if half else x
+
+        views = trajectory.views
+        views = views._replace(**{name: shrink(getattr(views, name)) for name in _BIT_FIELDS})
+        return _swap_time(trajectory._replace(views=views, actions=self.small(trajectory.actions)))
+
+    def small(self, actions: Array) -> Array:
+        """Actions in the type that they are kept in."""
+        fits = self.task.spec.actions <= 127 and jnp.issubdtype(actions.dtype, jnp.integer)
+        return actions.astype(jnp.int8) if fits else actions
+
+    def _unpack(self, packed: Trajectory) -> Trajectory:
+        def restore(x: Any, size: int) -> Any:
+            return jnp.unpackbits(x[0], -1, size).astype(bool) if isinstance(x, tuple) else x
+
+        spec, trajectory = self.task.spec, _swap_time(packed)
+        sizes = spec.obs_size, spec.actions, spec.state_size, spec.hidden_size
+        views = trajectory.views
+        restored = {
+            n: restore(getattr(views, n), s) for n, s in zip(_BIT_FIELDS, sizes, strict=True)
+        }
+        return trajectory._replace(views=views._replace(**restored))
+
+
+def _swap_time(trajectory: Trajectory) -> Trajectory:
+    """Between `[time, env]` and `[env, time]`. The starting memory has no time axis."""
+    steps = jax.tree.map(lambda x: x.swapaxes(0, 1), trajectory[:-1])
+    return Trajectory._make([*steps, trajectory.memory])

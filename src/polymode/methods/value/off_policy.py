@@ -1,0 +1,114 @@
+"""Learning from replay against target networks."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.random import Generator
+
+from polymode.methods.base import Method, Metrics
+from polymode.methods.ops.optimising import Trained, gradient_step, with_optimiser
+from polymode.methods.ops.replay import Buffer, Replay
+from polymode.methods.ops.returns import n_step_returns
+from polymode.methods.settings import ReplaySettings
+from polymode.methods.value.action_values import fit_normaliser
+from polymode.nets.actors.q_team import FixedValueNormaliser
+from polymode.sharding import split, whole
+from polymode.stored import stored_as
+from polymode.types import Task, Trajectory, View
+
+Options = TypeVar("Options", bound=ReplaySettings)
+Model = TypeVar("Model")
+
+
+@stored_as(online="online", target="target", normaliser="normaliser", buffer="buffer")
+class OffPolicyState(NamedTuple):
+    online: Trained[Any]
+    target: Any
+    normaliser: FixedValueNormaliser
+    buffer: Buffer
+
+
+class ReplayMinibatch(NamedTuple):
+    """What a loss needs beside the model that it trains."""
+
+    batch: Trajectory
+    weights: Float[Array, " env"]
+    target: Any
+    normaliser: FixedValueNormaliser
+    key: PRNGKeyArray
+    progress: Array
+
+
+# The size of each step's error, which sets its sequence's priority, and the metrics.
+Details = tuple[Float[Array, "time env"], Metrics]
+
+
+class OffPolicy(Method[Options, OffPolicyState], Generic[Options, Model]):
+    """Replay and target networks, as in DQN (Mnih et al., 2015), around any `loss`."""
+
+    Settings: ClassVar[type[ReplaySettings]] = ReplaySettings
+    groups: ClassVar[tuple[str, ...]] = ("value", "replay")
+
+    def __init__(self, task: Task, settings: Options) -> None:
+        super().__init__(task, settings)
+        self.replay = Replay(task, settings)
+
+    @abstractmethod
+    def new_model(self, rng: Generator) -> Model: ...
+
+    @abstractmethod
+    def loss(self, model: Model, minibatch: ReplayMinibatch) -> tuple[Array, Details]: ...
+
+    def init(self, model: Model, example: View) -> OffPolicyState:
+        normaliser = FixedValueNormaliser.fixed(self.settings.value_scale)
+        state = OffPolicyState(with_optimiser(model), model, normaliser, None)  # type: ignore[arg-type]
+        return state._replace(buffer=self.replay.empty(self.blank_rollout(state, example)))
+
+    def restarted(self, state: OffPolicyState) -> OffPolicyState:
+        return state._replace(target=jax.tree.map(jnp.array, state.online.model))
+
+    def update(
+        self, state: OffPolicyState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
+    ) -> tuple[OffPolicyState, Metrics]:
+        settings, replay = self.settings, self.replay
+        normaliser = fit_normaliser(state.normaliser, trajectory, settings.gamma)
+        stored = whole(replay.add(state.buffer, whole(trajectory)))
+
+        def step(carry: tuple, key: PRNGKeyArray) -> tuple[tuple, Metrics]:
+            online, target, priorities = carry
+            draw_key, loss_key = jax.random.split(key)
+            buffer = stored._replace(priorities=priorities)
+            indices, weights = replay.draw(buffer, draw_key)
+            batch = replay.read(buffer, split(indices, 0))
+            minibatch = ReplayMinibatch(batch, weights, target, normaliser, loss_key, progress)
+            online, (errors, metrics) = gradient_step(
+                online, lambda model: self.loss(model, minibatch), settings, progress
+            )
+            target = optax.incremental_update(online.model, target, settings.target_rate)
+            return (online, target, replay.reprioritised(buffer, indices, errors)), metrics
+
+        carry = state.online, state.target, stored.priorities
+        keys = jax.random.split(key, settings.updates)
+        (online, target, priorities), metrics = jax.lax.scan(step, carry, keys)
+        state = OffPolicyState(online, target, normaliser, stored._replace(priorities=priorities))
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    def targets(
+        self, minibatch: ReplayMinibatch, next_values: Array, bonus: Array | float = 0.0
+    ) -> Array:
+        """Targets from the values of the rows after each step. All three are in network units."""
+        batch, normaliser, settings = minibatch.batch, minibatch.normaliser, self.settings
+        returns = n_step_returns(
+            (batch.rewards + normaliser.size * bonus)[..., None],
+            normaliser.denormalise(next_values),
+            batch.terminated[..., None],
+            batch.truncated[..., None],
+            settings.gamma,
+            settings.n_step,
+            settings.td_lambda,
+        )
+        return jax.lax.stop_gradient(normaliser.normalise(returns))

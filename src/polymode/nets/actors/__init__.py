@@ -1,0 +1,1 @@
+"""The networks that choose a team's actions."""

@@ -1,0 +1,1 @@
+"""Using a trained policy: loading it, playing episodes, scoring it and mixing teams."""

@@ -1,0 +1,124 @@
+"""A trained policy that takes and returns NumPy arrays."""
+
+import secrets
+from os import PathLike
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import ArrayLike, NDArray
+
+from polymode.errors import UsageError, whole_number
+from polymode.nets.actors.base import Actor
+from polymode.nets.actors.latent import playable
+from polymode.play.memory import MemoryLayout
+from polymode.play.preprocessing import Preprocessor
+from polymode.randomness import MAX_SEED, new_key
+from polymode.runs import tensors
+from polymode.runs.config import RunConfig
+from polymode.runs.consent import OWN, Consent, GivenCode
+from polymode.runs.folder import BEST, CHECKPOINT, POLICY, RESULT, RunFolder
+from polymode.types import Observation, Spec, View
+
+
+class Policy:
+    """Agent IDs, input scaling and derived features are inside; it reads standard observations."""
+
+    def __init__(
+        self, config: RunConfig, preprocessor: Preprocessor, actor: Actor, steps: int
+    ) -> None:
+        self.env: str = config.environment.name
+        self.method: str = config.method
+        self.spec: Spec = config.spec
+        self.steps = steps
+        self._config, self._preprocessor, self._actor = config, preprocessor, actor
+        self._memory = MemoryLayout(actor, preprocessor.task.seats)
+        self._act = jax.jit(self._play, static_argnums=5)
+
+    def act(
+        self,
+        obs: ArrayLike,
+        legal: ArrayLike | None = None,
+        memory: ArrayLike | None = None,
+        seed: int | None = None,
+        greedy: bool = False,
+    ) -> tuple[NDArray, NDArray[np.float32] | None]:
+        """Actions `[batch, agent]`, -1 for an agent with no legal action, and the next memory.
+
+        A multi-discrete or continuous action has a last axis for its parts.
+
+        Memory is None for a policy without any. Otherwise pass it back on the next step; zero a
+        game's row, or pass None for all, when an episode begins.
+        """
+        spec, rows, size = self.spec, self._memory.rows, self._memory.size
+        obs = _checked("obs", obs, None, spec.agents, spec.obs_size)
+        games = len(obs)
+        legal = self._legal(legal, games)
+        if memory is None:
+            memory = np.zeros((games, rows, size), np.float32)
+        memory = _checked("memory", memory, games, rows, size)
+        seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+        actions, after = self._act(self._actor, obs, legal, memory, np.uint32(seed), bool(greedy))
+        return np.array(actions, spec.action_dtype), np.array(after) if size else None
+
+    def _legal(self, legal: ArrayLike | None, games: int) -> NDArray[np.bool_]:
+        spec = self.spec
+        exists = spec.all_legal()
+        if legal is None:
+            mask = np.broadcast_to(exists, (games, *exists.shape))
+        else:
+            mask = exists & (_checked("legal", legal, games, spec.agents, spec.actions) != 0)
+        if spec.turn_based and (mask.any(-1).sum(-1) > 1).any():
+            raise UsageError(
+                f"{self.env} is turn-based: pass `legal`, with legal actions for the mover only."
+            )
+        return mask
+
+    def _view(self, obs: Array, legal: Array) -> View:
+        games = len(obs)
+        seen = Observation(obs, legal, jnp.zeros((games, 0)))
+        return self._preprocessor.read(seen, jnp.zeros(games, bool))
+
+    def _play(
+        self, actor: Actor, obs: Array, legal: Array, memory: Array, seed: Array, greedy: bool
+    ) -> tuple[Array, Array | None]:
+        view = self._view(obs, legal)
+        actions, memory = actor.play(view, self._memory.unpack(memory), new_key(seed), greedy)
+        return self._preprocessor.team_actions(view, actions), self._memory.pack(memory)
+
+    def __repr__(self) -> str:
+        return f"<Policy {self.method} on {self.env} after {self.steps:,} steps>"
+
+
+def _checked(name: str, value: ArrayLike, games: int | None, *shape: int) -> NDArray[np.float32]:
+    try:
+        array = np.asarray(value, np.float32)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must be an array of numbers: {error}") from None
+    if array.shape[1:] != shape or len(array) == 0 or games not in (None, len(array)):
+        wanted = ", ".join(map(str, (games or "batch", *shape)))
+        raise UsageError(f"{name} must have shape [{wanted}], not {list(array.shape)}.")
+    if not np.isfinite(array).all():
+        raise UsageError(f"{name} holds a value that is not finite.")
+    return array
+
+
+def load(run: str | PathLike[str], *, best: bool = False, code: GivenCode = None) -> Policy:
+    """The run's latest policy, or with `best` the one that did best in its evaluations.
+
+    If it was trained with classes of the user's, `code` must give them or their files.
+    """
+    return open_policy(run, best, Consent(code, own=False))
+
+
+def open_policy(run: str | PathLike[str], best: bool = False, consent: Consent = OWN) -> Policy:
+    folder = RunFolder(run)
+    config = folder.open(consent)
+    name = BEST if best else POLICY
+    if not any(map(folder.has, (name, CHECKPOINT, RESULT))):
+        raise UsageError(f"{folder.path} has no {name} yet. `polymode resume` trains it.")
+    preprocessor = Preprocessor.of(config)
+    method = config.entry.build(preprocessor.task, config.settings)
+    actor, notes = tensors.read(folder.path / name, config, method.actor_shapes())
+    return Policy(config, preprocessor, playable(method.task, actor), notes["steps"])

@@ -1,0 +1,109 @@
+"""From an environment's observations to a method's views, and its actions back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Shaped
+
+from polymode.envs.base import Environment, select_mover
+from polymode.envs.features import Features
+from polymode.nets.actions import in_own_units, per_action
+from polymode.runs.config import RunConfig
+from polymode.spec import Scales
+from polymode.types import Observation, Spec, Task, View
+
+# No standardised input strays further than this.
+INPUT_LIMIT = 10.0
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    spec: Spec
+    features: Features | None
+    scales: Scales | None
+    mover_only: bool
+    latents: int = 0
+
+    @classmethod
+    def of(cls, config: RunConfig) -> "Preprocessor":
+        settings, spec = config.settings, config.spec
+        mover_only = spec.turn_based and not settings.watches_off_turn
+        return cls(spec, config.features(), config.scales, mover_only, settings.latents)
+
+    @property
+    def task(self) -> Task:
+        seats = 1 if self.mover_only else self.spec.agents
+        if self.features is None:
+            return Task(self.spec, seats, latents=self.latents)
+        features = self.features
+        layout = features.size, features.obs_scale, features.cues, features.central
+        return Task(self.spec, seats, *layout, features.standalone, features.points, self.latents)
+
+    def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
+        seen, mover = (
+            rules.observe_mover(games) if self.mover_only else (rules.observe(games), None)
+        )
+        return self._view(seen._replace(state=rules.scale_state(seen.state)), mover, first)
+
+    def read(self, seen: Observation, first: Bool[Array, " env"]) -> View:
+        """The view of an observation that came from outside."""
+        if self.mover_only:
+            return self._view(*select_mover(seen), first)
+        return self._view(seen, None, first)
+
+    def reread(self, plain: View) -> View:
+        """The view of what a preprocessor without features or scales shows."""
+        seen = Observation(plain.obs, plain.legal, plain.state, plain.hidden)
+        if self.mover_only and plain.agent.shape[-1] == 1:
+            return self._view(seen, plain.agent[:, 0], plain.first)
+        return self.read(seen, plain.first)
+
+    @property
+    def absent(self) -> float:
+        """What a log of actions holds for an agent that sat out."""
+        return np.nan if self.spec.action_kind == "continuous" else -1
+
+    def team_actions(self, view: View, actions: Array) -> Shaped[Array, "env agent *part"]:
+        """One action an agent. For those that sit out it is -1, or zeros if continuous."""
+        logged = self.logged(view, actions)
+        return jnp.nan_to_num(logged) if self.spec.action_kind == "continuous" else logged
+
+    def logged(self, view: View, actions: Array) -> Shaped[Array, "env agent *part"]:
+        acting = view.acting & (view.agent == jnp.arange(self.spec.agents))
+        if self.spec.action_kind == "continuous":
+            actions = in_own_units(self.spec, actions)
+        return jnp.where(per_action(self.spec, acting), actions, self.absent)
+
+    def _view(self, seen: Observation, mover: Array | None, first: Array) -> View:
+        rows = seen.obs.shape[:2]
+        agent = jnp.arange(rows[1]) if mover is None else mover[:, None]
+        derived = jnp.zeros((*rows, 0)) if self.features is None else self.features(seen.obs)
+        obs, state = seen.obs, seen.state
+        if (scales := self.scales) is not None:
+            obs = _standardised(obs, scales.obs_centre, scales.obs_size)
+            # A saved policy is given no state, or that of another environment.
+            if state.shape[-1] == self.spec.state_size:
+                state = _standardised(state, scales.state_centre, scales.state_size)
+        return View(
+            obs,
+            as_bytes(derived),
+            seen.legal,
+            jnp.broadcast_to(agent, rows).astype(jnp.int8),
+            state,
+            seen.hidden,
+            first,
+        )
+
+
+def as_bytes(derived: Array) -> Array:
+    # Fractions such as 3/10 fall halfway between two levels. Without the nudge their last bit
+    # would decide, and that differs between XLA and ONNX runtimes.
+    return jnp.round(derived * 255 + 1e-3).astype(jnp.uint8)
+
+
+def _standardised(values: Array, centre: tuple[float, ...], size: tuple[float, ...]) -> Array:
+    scaled = (values - np.array(centre, np.float32)) / np.array(size, np.float32)
+    # An infinity stays, so that training can name it.
+    return jnp.where(jnp.isinf(values), values, scaled.clip(-INPUT_LIMIT, INPUT_LIMIT))

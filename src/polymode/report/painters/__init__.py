@@ -1,1 +1,0 @@
-"""One picture of a game at a time. `report/animation.py` holds the table of painters."""

@@ -1,0 +1,45 @@
+"""The names and settings that a user can choose from."""
+
+import json
+from collections.abc import Sequence
+
+import msgspec
+
+from polymode.envs.options import EnvOptions
+from polymode.envs.registry import FAMILIES, open_environment
+from polymode.methods.fields import marks
+from polymode.methods.registry import METHODS
+from polymode.methods.settings import Part
+from polymode.runs.config import RunConfig
+
+
+def _columns(rows: Sequence[tuple[str, str]]) -> str:
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"  {name:<{width}}  {text}" for name, text in rows)
+
+
+def describe_names() -> str:
+    environments = _columns([(family.usage, family.summary) for family in FAMILIES.values()])
+    methods = _columns(
+        [(method.name, method.summary) for method in METHODS.values()]
+        + [("FILE.py:CLASS", "your own method or mixer")]
+    )
+    footer = "`polymode list ENV METHOD` shows a pair's settings."
+    return f"Environments\n{environments}\n\nMethods\n{methods}\n\n{footer}"
+
+
+def describe_settings(env: str, method: str) -> str:
+    config = RunConfig.resolve(*open_environment(env), method, {})
+    rows = [(f"steps={config.steps}", "environment steps")]
+    values = msgspec.structs.asdict(config.settings) | config.environment.options
+    for field in (*msgspec.structs.fields(config.settings), *msgspec.structs.fields(EnvOptions)):
+        if field.name not in values:
+            continue
+        schema = msgspec.json.schema(field.type)
+        names = schema.get("enum") or [
+            n for part in marks(field.type, Part) for n in sorted(part.names)
+        ]
+        choices = f" ({', '.join(map(str, names))})" if names else ""
+        value = json.dumps(values[field.name], separators=(",", ":")).strip('"')
+        rows.append((f"{field.name}={value}", schema.get("description", "") + choices))
+    return f"Defaults for {config.method} on {config.environment.name}\n{_columns(rows)}"

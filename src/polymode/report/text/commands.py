@@ -1,0 +1,63 @@
+"""The shell commands that repeat runs."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from polymode.analysis.records import Variant, choices, is_hosted, setting_text
+from polymode.envs.family import CUSTOM
+from polymode.envs.registry import presets_of
+from polymode.runs.config import RunConfig
+from polymode.runs.defaults import defaults_for
+from polymode.runs.options import plain_keys
+
+
+def compare_command(
+    env: str,
+    methods: Sequence[str],
+    seeds: int,
+    options: Mapping[str, Any],
+    grid: Mapping[str, list[Any]],
+) -> str:
+    words = ["polymode", "compare", env, *methods, "--seeds", str(seeds)]
+    for key in "seed", "steps":
+        words += [f"--{key}", str(options[key])] if key in options else []
+    fixed = [setting_text(k, v) for k, v in options.items() if k not in ("seed", "steps")]
+    swept = [setting_text(key, *values) for key, values in grid.items()]
+    words += ["--set", *fixed] * bool(fixed) + ["--sweep", *swept] * bool(swept)
+    return shlex.join([*words, "--out", "again"])
+
+
+def train_commands(variant: Variant) -> list[str]:
+    """One command for each stretch of seeds. None where an environment or a class has no name."""
+    config = variant.config
+    if config.environment.family == CUSTOM or not all(code.importable for code in config.code):
+        return []
+    options, usual = plain_keys(config.environment.options), _usual(config)
+    changed = [
+        setting_text(key, value)
+        for key, value in (choices(config) | options).items()
+        if key not in ("steps", "method") and (key not in usual or value != usual[key])
+    ]
+    commands = []
+    for _, stretch in groupby(enumerate(variant.runs), lambda item: item[1].seed - item[0]):
+        seeds = [run.seed for _, run in stretch]
+        words = ["polymode", "train", config.environment.name, config.method_code or config.method]
+        words += ["--steps", str(config.steps), "--seed", str(seeds[0])]
+        words += ["--seeds", str(len(seeds))] * (len(seeds) > 1)
+        words += ["--init", config.init.run] if config.init else []
+        commands.append(shlex.join(words + ["--set", *changed] * bool(changed)))
+    return commands
+
+
+def _usual(config: RunConfig) -> dict[str, Any]:
+    """The settings that go without saying. Those that the user's code chose are spelt out."""
+    if config.method_code:
+        return {}
+    presets = presets_of(config.environment.family, config.spec, is_hosted(config))
+    usual = {field.name: field.default for field in msgspec.structs.fields(config.entry.settings)}
+    usual |= defaults_for(presets, config.entry)
+    return {key: value for key, value in usual.items() if key not in config.preset_keys}

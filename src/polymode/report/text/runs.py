@@ -1,0 +1,56 @@
+"""Runs and evaluations in words."""
+
+from typing import Any
+
+import numpy as np
+
+from polymode.analysis.learned import LearnedValues
+from polymode.play.run import Run
+
+_NOT_BEHAVIOUR = {"env", "method", "steps", "episodes", "seed", "greedy", "return", "win_rate"}
+
+
+def _figure(summary: dict[str, Any], name: str, style: str) -> str:
+    value, interval = summary[name], summary.get(f"{name}_ci95")
+    text = f"{name.replace('_', ' ')} {'undefined' if value is None else format(value, style)}"
+    return (
+        f"{text} (95% interval {interval[0]:{style}} to {interval[1]:{style}})"
+        if interval
+        else text
+    )
+
+
+def _scores(summary: dict[str, Any]) -> list[str]:
+    wins = [_figure(summary, "win_rate", ".1%")] if "win_rate" in summary else []
+    return [_figure(summary, "return", ".5g"), *wins]
+
+
+def describe_evaluation(summary: dict[str, Any]) -> str:
+    head = (
+        f"{summary['method']} on {summary['env']} after {summary['steps']:,} steps: "
+        f"{summary['episodes']:,} episodes, {'greedy' if summary['greedy'] else 'sampled'}"
+    )
+    others = [key for key in summary if key not in _NOT_BEHAVIOUR and not key.endswith("_ci95")]
+    return "\n  ".join([head, *_scores(summary), *(_figure(summary, key, ".4g") for key in others)])
+
+
+def describe_runs(runs: Run | list[Run]) -> str:
+    """A line for each finished run."""
+    return "\n".join(
+        f"{run.path}: {', '.join(_scores(result['eval']))} "
+        f"after {result['steps']:,} steps in {result['seconds']:.0f} s"
+        for run in (runs if isinstance(runs, list) else [runs])
+        if (result := run.result)
+    )
+
+
+def describe_learned(learned: LearnedValues) -> str:
+    labels = learned.table.actions
+    greedy = ", ".join(labels[agent][action] for agent, action in enumerate(learned.greedy_action))
+    table = np.array2string(learned.q_tot, precision=4, threshold=256, prefix="  ")
+    return (
+        f"What {learned.method} learned\n"
+        f"  Its Q_tot has a summed squared error of {learned.sse:.4g}.\n"
+        f"  Acting greedily, it plays ({greedy}) and earns {learned.greedy_return:.6g}.\n"
+        f"  {table}"
+    )

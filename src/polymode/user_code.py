@@ -1,0 +1,172 @@
+"""Importing and calling what a user names. Workers use this too, so it must not import JAX."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from polymode.errors import PolymodeError, UsageError, unknown
+
+# Libraries of tasks that we adapt. Naming one of their tasks is not naming code.
+ADAPTED_PACKAGES = "pettingzoo", "mpe2", "lbforaging", "rware"
+
+
+class Code(str):
+    """`FILE.py:NAME` or `MODULE:NAME`: how a run names an object of the user's."""
+
+    # The source of an object that no other process could import, such as a notebook's.
+    NOWHERE = "__main__"
+    # The object, once it is imported or passed.
+    value: Any = None
+
+    @classmethod
+    def typed(cls, text: str) -> "Code":
+        """With a file's path made whole, so that the run opens from any folder."""
+        code = cls(text.strip())
+        return cls(f"{code.file.expanduser().absolute()}:{code.name}") if code.file else code
+
+    @classmethod
+    def of(cls, thing: Any) -> "Code":
+        module, name = sys.modules.get(thing.__module__), thing.__name__
+        source, file = thing.__module__, getattr(module, "__file__", None) or ""
+        if getattr(module, name, None) is not thing:
+            source = cls.NOWHERE
+        elif source != cls.NOWHERE and not module.__package__ and file.endswith(".py"):  # type: ignore[union-attr]
+            source = file
+        return cls.typed(f"{source}:{name}").holding(thing)
+
+    @property
+    def source(self) -> str:
+        return self.rpartition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.rpartition(":")[2]
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.source) if self.source.endswith(".py") else None
+
+    @property
+    def importable(self) -> bool:
+        return self.source != self.NOWHERE
+
+    def holding(self, value: Any) -> "Code":
+        code = Code(self)
+        code.value = value
+        return code
+
+    def imported(self) -> "Code":
+        module = import_user_module(self.source)
+        if not hasattr(module, self.name):
+            public = [name for name in vars(module) if not name.startswith("_")]
+            raise unknown(f"name in {Path(self.source).name}:", self.name, public)
+        return self.holding(getattr(module, self.name))
+
+    def subclass_of(self, *bases: type) -> "Code":
+        if not (isinstance(self.value, type) and issubclass(self.value, bases)):
+            wanted = " or ".join(f"polymode.parts.{base.__name__}" for base in bases)
+            raise UsageError(f"{self} must be a subclass of {wanted}.")
+        if missing := sorted(getattr(self.value, "__abstractmethods__", ())):
+            raise UsageError(f"{self} must define {', '.join(missing)}.")
+        return self
+
+
+def looks_like_code(text: Any) -> bool:
+    return isinstance(text, str) and (":" in text or text.strip().endswith(".py"))
+
+
+def given_code(given: Any) -> Code:
+    """A class that the user has just passed or named, imported."""
+    if isinstance(given, Code):
+        return given
+    if isinstance(given, type):
+        return Code.of(given)
+    code = Code.typed(given)
+    if not code.source or not code.name.isidentifier():
+        raise UsageError(f"Name the class in the file: {given.strip().rstrip(':')}:CLASS")
+    return code.imported()
+
+
+@contextmanager
+def blamed_on(what: str) -> Iterator[None]:
+    """Report an error in a user's code as one line that says where it happened."""
+    try:
+        # Standard output is for results.
+        with redirect_stdout(sys.stderr):
+            yield
+    except PolymodeError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        home = str(Path(__file__).parent)
+        theirs = [f for f in frames if not f.filename.startswith((home, "<"))]
+        theirs = [f for f in theirs if f.filename not in (importlib.__file__, _CONTEXTLIB)]
+        # A line of theirs says more than one inside the library that it called.
+        theirs = [f for f in theirs if "site-packages" not in f.filename] or theirs
+        where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        raise UsageError(f"{what} raised {type(error).__name__}: {error}{where}") from error
+
+
+_CONTEXTLIB = contextmanager.__code__.co_filename
+
+
+def import_package(name: str, install: str) -> ModuleType:
+    """Import a module. If it is missing, the error ends with `install`."""
+    with blamed_on(f"Importing {name}"):
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            raise UsageError(f"Cannot import {error.name}. {install}") from None
+
+
+def import_user_module(source: str, install: str = "Is it installed?") -> ModuleType:
+    """A `.py` file, or a module that is installed or in the current folder."""
+    if not source.endswith(".py"):
+        if source.partition(".")[0] not in ADAPTED_PACKAGES:
+            _search_also(Path.cwd())
+        return import_package(source, install)
+    path = Path(source).expanduser().resolve()
+    # A name of its own, so that a file called random.py hides nothing.
+    name = f"polymode_user_{zlib.crc32(bytes(path)):x}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise UsageError(f"There is no file {path}.")
+    if name not in sys.modules or sys.modules[name].__source__ != path.read_bytes():
+        _search_also(path.parent)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        vars(module)["__source__"] = None
+        with blamed_on(f"Importing {path.name}"):
+            spec.loader.exec_module(module)
+        vars(module)["__source__"] = path.read_bytes()
+    return sys.modules[name]
+
+
+def find_factory(target: str) -> Callable[..., Any]:
+    """What `file.py:name` or `module:name` points to."""
+    source, _, name = target.rpartition(":")
+    module = import_user_module(source)
+    if not callable(getattr(module, name, None)):
+        public = [k for k, v in vars(module).items() if callable(v) and not k.startswith("_")]
+        raise unknown(f"function of {Path(source).name}:", name, public)
+    return getattr(module, name)
+
+
+def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    with blamed_on(f"{getattr(factory, '__name__', 'The factory')}()"):
+        return factory(**arguments)
+
+
+def _search_also(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def install_advice(extra: str) -> str:
+    return f"Is it installed? In polymode's checkout: pip install '.[{extra}]'"

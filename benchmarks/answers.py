@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import trim_mean
 
 from benchmarks.harness import OUT, header, measure, row
-from polymode.analysis.statistics import (
+from polymode.stats import (
     clearly_better,
     interquartile_mean,
     probability_of_improvement,

@@ -28,9 +28,9 @@ from polymode.envs.pool.factory import SimulatorFactory
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.pool.pool import Script, SeedStreams
 from polymode.envs.registry import open_environment
-from polymode.play.scores import mean_interval
 from polymode.runs.config import RunConfig
 from polymode.runs.options import read_pairs, split_options
+from polymode.stats import mean_interval
 
 WORKERS, ROUNDS, SECONDS = 2, 3, 10
 

@@ -10,8 +10,9 @@ from scipy import stats
 
 import polymode
 from polymode.cli import main
+from polymode.stats import lead
 from polymode.study.claims import CLAIMS
-from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, lead, on_most_seeds
+from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, on_most_seeds
 from polymode.study.judging import judge
 from polymode.study.summaries import Summary, write_summaries
 from polymode.study.testbeds import DUEL, GAMES, MAPS, PITCHES, TABLES, VD

@@ -10,7 +10,7 @@ import polymode
 from polymode.analysis.strategies import joint_probabilities
 from polymode.cli import main
 from polymode.envs.base import ending
-from polymode.play.scores import mean_interval, share_interval
+from polymode.stats import mean_interval, share_interval
 from tests.tiny import Forever, Recall, Rig
 
 

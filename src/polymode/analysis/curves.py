@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polymode.analysis.records import Record, Variant
-from polymode.analysis.statistics import interquartile_mean
+from polymode.stats import interquartile_mean
 
 MAX_POINTS = 200
 

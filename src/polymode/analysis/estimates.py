@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.play.scores import mean_interval, share_interval
+from polymode.stats import mean_interval, share_interval
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from polymode.analysis.records import Locations, Variant, read_variants, task_options, telling_apart
-from polymode.analysis.statistics import (
+from polymode.stats import (
     SEEDS_FOR_A_WINNER,
     Estimate,
     clearly_better,

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
 
 from polymode.play.episodes import Episodes
+from polymode.stats import mean_interval, share_interval
 
 
 def summarise(episodes: Episodes) -> dict[str, Any]:
@@ -23,22 +23,6 @@ def summarise(episodes: Episodes) -> dict[str, Any]:
         numerator, denominator = (float(part.sum(dtype=np.float64)) for part in parts)
         summary[name] = numerator / denominator if denominator else None
     return summary
-
-
-def mean_interval(values: np.ndarray) -> list[float] | None:
-    """Student's 95% interval for the mean. One value gives none."""
-    count = len(values)
-    if count < 2:
-        return None
-    margin = stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5
-    return [float(values.mean() - margin), float(values.mean() + margin)]
-
-
-def share_interval(hits: int, count: int) -> list[float]:
-    """Clopper and Pearson's 95% interval, which stays honest near 0 and 1."""
-    low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
-    high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
-    return [float(low), float(high)]
 
 
 def merit(summary: dict[str, Any]) -> tuple[float, float]:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from scipy.special import bdtr, stdtrit
+from scipy.special import bdtr
 
-from polymode.analysis.statistics import SEEDS_FOR_AN_INTERVAL, Estimate
+from polymode.stats import Estimate
 
 Verdict = Literal["holds", "does not hold", "undecided at this budget"]
 HOLDS: Verdict = "holds"
@@ -40,21 +39,6 @@ def on_most_seeds(flags: Sequence[bool]) -> tuple[str, Verdict]:
     few_miss, few_hit = (bdtr(k, count, 0.5) < SIGNIFICANCE for k in (count - hits, hits))
     verdict = HOLDS if few_miss else FAILS if few_hit else UNDECIDED
     return f"{hits} of {seeds_text(count)}", verdict
-
-
-def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
-    """The difference of two means over seeds, with Welch's 95% interval."""
-    sides = np.asarray(ours, float), np.asarray(theirs, float)
-    value = float(sides[0].mean() - sides[1].mean())
-    if min(map(len, sides)) < SEEDS_FOR_AN_INTERVAL:
-        return Estimate(value)
-    variances = np.array([side.var(ddof=1) / len(side) for side in sides])
-    if not variances.any():
-        return Estimate(value, value, value)
-    shares = variances / variances.sum()
-    freedom = 1 / (shares**2 / [len(side) - 1 for side in sides]).sum()
-    margin = float(stdtrit(freedom, 1 - SIGNIFICANCE / 2) * variances.sum() ** 0.5)
-    return Estimate(value, value - margin, value + margin)
 
 
 def above(estimate: Estimate, least: float) -> Verdict:

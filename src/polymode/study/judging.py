@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from polymode.analysis.statistics import SEEDS_FOR_AN_INTERVAL, Estimate
 from polymode.errors import UsageError
-from polymode.play.scores import mean_interval
 from polymode.report.text.comparison import estimate_text
+from polymode.stats import SEEDS_FOR_AN_INTERVAL, Estimate, mean_interval
 from polymode.study.claims import Claim
 from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, Check, Verdict, overall, seeds_text
 from polymode.study.summaries import Evidence, Summary

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from statistics import mean
 
 from polymode.report.text.comparison import estimate_text
+from polymode.stats import lead
 from polymode.study.evidence import (
     FAILS,
     HOLDS,
     UNDECIDED,
     Check,
     above,
-    lead,
     on_most_seeds,
     seeds_text,
 )

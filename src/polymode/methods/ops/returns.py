@@ -1,10 +1,8 @@
 """Value targets. `next_values[t]` is the value of where step t led."""
 
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
-
 
 Steps = Float[Array, "time *batch"]
 Flags = Bool[Array, "time *batch"]
@@ -31,7 +29,7 @@ def lambda_returns(
 
 def gae(
     rewards: Steps,
-    values: Float[Array, "rows *batch"],
+    values: Array,
     terminated: Flags,
     truncated: Flags,
     gamma: float,

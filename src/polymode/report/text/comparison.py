@@ -4,7 +4,7 @@ import textwrap
 from pathlib import Path
 
 from polymode.analysis.ranking import METRIC_NAMES, Comparison, Table
-from polymode.analysis.statistics import SEEDS_FOR_AN_INTERVAL, Estimate
+from polymode.stats import SEEDS_FOR_AN_INTERVAL, Estimate
 
 WIDTH = 100
 

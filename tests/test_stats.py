@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from polymode.analysis.statistics import (
+from polymode.stats import (
     clearly_better,
     interquartile_mean,
     probability_of_improvement,

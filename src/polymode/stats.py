@@ -1,10 +1,15 @@
-"""Estimates over training seeds, as rliable defines them, with percentile bootstrap intervals."""
+"""Intervals and tests over episodes and seeds. The bootstrapped estimates are rliable's.
 
+Training imports this module, so only the functions over seeds load `scipy.stats` (0.9 s).
+"""
+
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import betaincinv, stdtrit
 
 RESAMPLES = 10_000
 # Resampling two seeds only gives back their range.
@@ -17,6 +22,22 @@ class Estimate(NamedTuple):
     # The 95% interval, where there are enough seeds for one.
     low: float | None = None
     high: float | None = None
+
+
+def mean_interval(values: np.ndarray) -> list[float] | None:
+    """Student's 95% interval for the mean. One value gives none."""
+    count = len(values)
+    if count < 2:
+        return None
+    margin = stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5
+    return [float(values.mean() - margin), float(values.mean() + margin)]
+
+
+def share_interval(hits: int, count: int) -> list[float]:
+    """Clopper and Pearson's 95% interval, which stays honest near 0 and 1."""
+    low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
+    return [float(low), float(high)]
 
 
 def interquartile_mean(scores: ArrayLike) -> Estimate:
@@ -50,6 +71,21 @@ def clearly_better(ours: ArrayLike, theirs: ArrayLike) -> bool:
     low = probability_of_improvement(ours, theirs).low
     # With few seeds the bootstrap alone is too sure of itself, so a rank test must agree.
     return low is not None and low > 0.5 and bool(mannwhitneyu(ours, theirs).pvalue < 0.05)
+
+
+def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """The difference of two means over seeds, with Welch's 95% interval."""
+    sides = np.asarray(ours, float), np.asarray(theirs, float)
+    value = float(sides[0].mean() - sides[1].mean())
+    if min(map(len, sides)) < SEEDS_FOR_AN_INTERVAL:
+        return Estimate(value)
+    variances = np.array([side.var(ddof=1) / len(side) for side in sides])
+    if not variances.any():
+        return Estimate(value, value, value)
+    shares = variances / variances.sum()
+    freedom = 1 / (shares**2 / [len(side) - 1 for side in sides]).sum()
+    margin = float(stdtrit(freedom, 0.975) * variances.sum() ** 0.5)
+    return Estimate(value, value - margin, value + margin)
 
 
 @lru_cache(maxsize=8)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +10,9 @@ from scipy import stats
 from polymode.stats import (
     clearly_better,
     interquartile_mean,
+    lead,
     probability_of_improvement,
+    sign_test,
 )
 
 # Few distinct values, so that ties are common.
@@ -36,9 +41,34 @@ def test_improvement_is_the_mann_whitney_statistic_that_rliable_takes(ours, thei
     assert chance + probability_of_improvement(theirs, ours).value == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("error")
 def test_equal_scores_give_exactly_that_score():
     assert interquartile_mean([0.1] * 7) == (0.1, 0.1, 0.1)
     assert probability_of_improvement([0.1] * 5, [0.1] * 6) == (0.5, 0.5, 0.5)
+    assert lead([0.1] * 3, [0.1] * 7) == (0, 0, 0)
+    assert lead([0.1] * 3, [0.0] * 7) == (0.1, 0.1, 0.1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lead_over_equal_scores_has_the_interval_of_the_other_side():
+    # Student's t with 2 degrees of freedom, times a standard error of 1/√3.
+    margin = 4.30265 / 3**0.5
+    assert lead([1, 2, 3], [0.1] * 7) == pytest.approx((1.9, 1.9 - margin, 1.9 + margin), abs=1e-4)
+    assert lead([1, 2], [0.1] * 7) == (pytest.approx(1.4), None, None)
+
+
+def test_the_sign_test_counts_the_tosses_that_are_at_least_as_good():
+    chances = [sign_test(*case) for case in [(5, 5), (9, 10), (0, 3)]]
+    assert chances == pytest.approx([1 / 32, 11 / 1024, 1])
+
+
+def test_training_and_its_intervals_do_not_load_scipy_stats():
+    code = (
+        "import sys, numpy, polymode.training.runs, polymode.stats as s;"
+        "s.mean_interval(numpy.arange(3.0)); s.share_interval(1, 3);"
+        "print('scipy.stats' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 @pytest.mark.parametrize("seeds", [5, 10, 23])

@@ -42,6 +42,8 @@ def share_interval(hits: int, count: int) -> list[float]:
 
 def interquartile_mean(scores: ArrayLike) -> Estimate:
     """The mean of the scores without their lowest and highest quarter, rounded down."""
+    # A report calls this for each point of each curve. There `scipy.stats.bootstrap` is 9 times
+    # slower, even vectorised, and doubles a report on 100 runs. `trim_mean` alone costs 1.5 calls.
     ordered = np.sort(np.asarray(scores, np.float64))
     count, cut = len(ordered), len(ordered) // 4
     # Measured from the median, equal scores give exactly that score.
@@ -54,6 +56,8 @@ def interquartile_mean(scores: ArrayLike) -> Estimate:
 
 def probability_of_improvement(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     """The chance that one of our seeds scores above one of theirs. A tie counts half."""
+    # Called for each pair of variants. `scipy.stats.bootstrap` is 6 times slower with 10 seeds,
+    # and 40 times with 30.
     wins = (np.sign(np.subtract.outer(np.sort(ours), np.sort(theirs))) + 1) / 2
     if min(wins.shape) < SEEDS_FOR_AN_INTERVAL:
         return Estimate(float(wins.mean()))
@@ -75,17 +79,25 @@ def clearly_better(ours: ArrayLike, theirs: ArrayLike) -> bool:
 
 def lead(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
     """The difference of two means over seeds, with Welch's 95% interval."""
-    sides = np.asarray(ours, float), np.asarray(theirs, float)
-    value = float(sides[0].mean() - sides[1].mean())
-    if min(map(len, sides)) < SEEDS_FOR_AN_INTERVAL:
+    from scipy.stats import ttest_ind
+
+    # Measured from its first seed, a side of equal scores is exact, and SciPy does not warn of it.
+    offset = ours[0] - theirs[0]
+    one, other = (np.asarray(side, np.float64) - side[0] for side in (ours, theirs))
+    value = float(offset + one.mean() - other.mean())
+    if min(len(one), len(other)) < SEEDS_FOR_AN_INTERVAL:
         return Estimate(value)
-    variances = np.array([side.var(ddof=1) / len(side) for side in sides])
-    if not variances.any():
+    if not one.any() and not other.any():
         return Estimate(value, value, value)
-    shares = variances / variances.sum()
-    freedom = 1 / (shares**2 / [len(side) - 1 for side in sides]).sum()
-    margin = float(stdtrit(freedom, 0.975) * variances.sum() ** 0.5)
-    return Estimate(value, value - margin, value + margin)
+    low, high = ttest_ind(one, other, equal_var=False).confidence_interval()
+    return Estimate(value, float(offset + low), float(offset + high))
+
+
+def sign_test(hits: int, count: int) -> float:
+    """The chance that a fair coin gives at least so many hits."""
+    from scipy.stats import binomtest
+
+    return float(binomtest(hits, count, alternative="greater").pvalue)
 
 
 @lru_cache(maxsize=8)

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from scipy.special import bdtr
-
-from polymode.stats import Estimate
+from polymode.stats import Estimate, sign_test
 
 Verdict = Literal["holds", "does not hold", "undecided at this budget"]
 HOLDS: Verdict = "holds"
@@ -36,7 +34,7 @@ def on_most_seeds(flags: Sequence[bool]) -> tuple[str, Verdict]:
     hits, count = sum(flags), len(flags)
     if not count:
         return "not run", UNDECIDED
-    few_miss, few_hit = (bdtr(k, count, 0.5) < SIGNIFICANCE for k in (count - hits, hits))
+    few_miss, few_hit = (sign_test(k, count) < SIGNIFICANCE for k in (hits, count - hits))
     verdict = HOLDS if few_miss else FAILS if few_hit else UNDECIDED
     return f"{hits} of {seeds_text(count)}", verdict
 

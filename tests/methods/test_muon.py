@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
 from polymode.methods.ops.muon import ENTRY_SIZE, orthogonalised, with_muon
@@ -14,6 +15,15 @@ def test_singular_values_go_to_about_one_and_their_vectors_stay(shape, scale):
     assert 0.65 < in_basis.diagonal().min() <= in_basis.diagonal().max() < 1.25
     np.testing.assert_allclose(in_basis, np.diag(in_basis.diagonal()), atol=1e-3)
     assert not orthogonalised(np.zeros(shape, np.float32)).any()
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((12, 30), 1e-9), ((30, 12), 1e3), ((16, 16), 1)])
+def test_it_agrees_with_the_muon_of_optax(shape, scale):
+    matrix = np.float32(np.random.default_rng(0).normal(0, scale, shape))
+    # Without a momentum of its own, optax's Muon only orthogonalises.
+    theirs = optax.contrib.scale_by_muon(beta=0.0, eps=1e-20, nesterov=False)
+    expected, _ = theirs.update(matrix, theirs.init(matrix))
+    np.testing.assert_allclose(jax.jit(orthogonalised)(matrix), expected, atol=2e-5)
 
 
 def test_only_hidden_matrices_leave_adam_and_each_agents_copy_stands_alone():

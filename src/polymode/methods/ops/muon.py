@@ -39,6 +39,8 @@ def with_muon(adam_step: Model, momentum: Model) -> Model:
 
 def orthogonalised(matrix: Float[Array, "row column"]) -> Float[Array, "row column"]:
     """The same singular vectors, with singular values near 1."""
+    # optax offers this only inside `scale_by_muon`. With that, a default update on SMAX or Hanabi
+    # compiles about 10% slower and runs up to 3% slower.
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = _FACTORS

@@ -106,7 +106,8 @@ def test_a_mistake_in_a_map_is_named(tmp_path, change, message):
         ("map.toml", "", "missing required field `allies`"),
         ("map.toml", "allies = [", "not valid TOML"),
         ("map.toml", AMBUSH.replace("40", "nan"), "at `width`"),
-        ("map.toml", AMBUSH.encode("utf-16"), "Save it as UTF-8"),
+        ("map.toml", bytes(range(256)), "Save it as UTF-8"),
+        ("map.toml", "width = 32\nwidth = 40", '"width" already exists'),
         ("map.toml", " " * (MAX_FILE_BYTES + 1), "larger than the limit"),
         ("map.json", '{\n"allies": [,]}', "not valid JSON.*line 2"),
         ("map.json", '{"width": 32, "width": 40}', "'width' is given twice"),
@@ -118,6 +119,10 @@ def test_a_mistake_in_a_map_is_named(tmp_path, change, message):
 def test_an_unreadable_file_is_named(tmp_path, name, text, message):
     with pytest.raises(UsageError, match=message):
         read_map(write(tmp_path, text, name))
+
+
+def test_a_map_saved_as_utf_16_is_the_same_map(tmp_path):
+    assert read_map(write(tmp_path, AMBUSH.encode("utf-16"))) == read_map(write(tmp_path, AMBUSH))
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -1,7 +1,5 @@
 """Reading and checking a map's description."""
 
-import json
-import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ import msgspec
 
 from polymode.envs.smax.maps import MAPS, MAX_KINDS, MAX_TEAM, RANDOM, STANDARD_UNITS, Map, Unit
 from polymode.errors import UsageError, unknown
+from polymode.text import decode, parse
 
 MAX_FILE_BYTES = 1_000_000
 _CHOICES = {"start": ("sides", "smacv2"), "enemy_script": ("smax", "retaliate")}
@@ -67,22 +66,9 @@ def _parse(path: Path) -> object:
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"It is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
     try:
-        text = data.decode("utf-8-sig")
-        return tomllib.loads(text) if form == "TOML" else json.loads(text, object_pairs_hook=_table)
-    except UnicodeDecodeError:
-        raise UsageError("It is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"It is not valid {form}: {error}.") from None
-
-
-def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A JSON object. Left to itself, `json` keeps the last of two equal keys in silence."""
-    table = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"{key!r} is given twice")
-        table[key] = value
-    return table
+        return parse(decode(data), path.suffix)
+    except ValueError as error:
+        raise UsageError(f"It is not valid {form}: {str(error).rstrip('.')}.") from None
 
 
 def _check_keys(kind: str, names: Collection[str], known: Collection[str]) -> None:

@@ -3,17 +3,15 @@
 import os
 from pathlib import Path
 
-import charset_normalizer
-
 from polymode.envs.matrix.files.checks import MAX_BYTES, BadFile
 from polymode.envs.matrix.files.nested import read_nested
 from polymode.envs.matrix.files.npy import read_npy
 from polymode.envs.matrix.files.sheet import read_sheet
 from polymode.envs.matrix.table import PayoffTable
 from polymode.errors import UsageError
+from polymode.text import decode
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".npy")
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gbk", "cp949"]
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -53,10 +51,7 @@ def _read(path: Path) -> PayoffTable:
 def _decode(data: bytes) -> str:
     if data.startswith(WORKBOOK_SIGNATURES):
         raise BadFile("this is a workbook or an archive, not text. Save the sheet as CSV.")
-    # A table is too short and too full of punctuation to be judged as prose, so none is ruled
-    # out as "messy", and valid UTF-8 wins.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if match is None:
-        raise BadFile("this is not text in a known encoding. Save it as UTF-8.")
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return decode(data)
+    except ValueError as error:
+        raise BadFile(f"{error}.") from None

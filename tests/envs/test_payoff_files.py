@@ -260,7 +260,7 @@ def test_grid_past_the_limit(read):
 
 
 def test_paths_that_hold_no_table(tmp_path):
-    (tmp_path / "game.xlsx").touch()
+    (tmp_path / "game.ods").touch()
     (tmp_path / "game.doc").touch()
     (tmp_path / "empty.csv").touch()
     (tmp_path / "renamed.csv").write_bytes(b"PK\x03\x04")
@@ -269,7 +269,7 @@ def test_paths_that_hold_no_table(tmp_path):
     causes = {
         "absent.csv": "no such file",
         "": "folder",
-        "game.xlsx": "as CSV",
+        "game.ods": "as CSV",
         "game.doc": "unknown extension",
         "empty.csv": "is empty",
         "renamed.csv": "workbook",
@@ -297,7 +297,8 @@ def test_long_json_and_npy_round_trip(read, payoff, random):
     random.shuffle(rows)
     header = ",".join([*"abcd"[: payoff.ndim], "payoff"])
     assert np.array_equal(read("\n".join([header, *rows])).payoff, payoff)
-    assert np.array_equal(read(json.dumps(payoff.tolist()), "game.json").payoff, payoff)
+    if payoff.shape[-1] != payoff.ndim - 1:  # Or else the innermost lists could be pairs.
+        assert np.array_equal(read(json.dumps(payoff.tolist()), "game.json").payoff, payoff)
     assert np.array_equal(read(npy(np.asfortranarray(payoff)), "GAME.NPY").payoff, payoff)
 
 

@@ -1,5 +1,5 @@
-"""Reading a user's payoff table from a file."""
+"""Reading a user's payoff table from a file, an array or nested lists."""
 
-from polymode.envs.matrix.files.reader import read_payoff
+from polymode.envs.matrix.files.reader import SUFFIXES, as_table, read_payoff
 
-__all__ = ["read_payoff"]
+__all__ = ["SUFFIXES", "as_table", "read_payoff"]

@@ -40,9 +40,13 @@ def check_shape(shape: Sequence[int]) -> None:
 
 def out_of_range(value: float) -> str:
     """Why a number that fails `abs(value) <= MAX_PAYOFF` cannot be a payoff."""
-    if math.isfinite(value):
+    if abs(value) < math.inf:
         return f"is too large: payoffs lie within ±{MAX_PAYOFF:g}"
     return "is not finite"
+
+
+def bad_cell(line: int, column: str, text: str, cause: str) -> BadFile:
+    return BadFile(f"{quoted(text) if text else 'the payoff'} in column {column} {cause}.", line)
 
 
 def quoted(text: str) -> str:

@@ -18,8 +18,18 @@ def refuse_long_table(layout: Layout) -> None:
     """A long table that does not name its payoff column is also a tall grid."""
     header, body, labelled = layout
     width = len(body[0].cells)
-    if len(body) < 4 or not 3 <= width <= MAX_AGENTS + 1:
+    if len(body) < 4 or not 3 <= width <= 2 * MAX_AGENTS:
         return
+    # With a payoff a player, the first half of the columns lists every joint action.
+    joint = [tuple(row.cells[: width // 2]) for row in body]
+    sizes = [len(set(column)) for column in zip(*joint, strict=True)]
+    listed = width % 2 == 0 and min(sizes) > 1 and math.prod(sizes) == len(set(joint)) == len(body)
+    if listed and (header or joint == sorted(joint)):
+        raise BadFile(
+            "this looks like a long table with a payoff a player. Name those columns "
+            f"payoff 1, payoff 2 and so on, in a header row. {LABEL_IT}",
+            (header or body[0]).line,
+        )
     *counts, last = [len({row.cells[column] for row in body}) for column in range(width)]
     if min(counts) < 2 or (labelled and counts[0] == len(body)):
         return
@@ -30,7 +40,7 @@ def refuse_long_table(layout: Layout) -> None:
     if nearly_complete or only_actions or other_name:
         raise BadFile(
             "this looks like a long table, but no column is named payoff or reward. "
-            f"Name one in a header row. {LABEL_IT}",
+            f"Name one in a header row, or one for each player. {LABEL_IT}",
             (header or body[0]).line,
         )
 

@@ -5,32 +5,32 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from polymode.envs.matrix.files import doubts
-from polymode.envs.matrix.files.checks import BadFile, check_shape, quoted, too_many_cells
+from polymode.envs.matrix.files.checks import BadFile, bad_cell, check_shape, quoted, too_many_cells
 from polymode.envs.matrix.files.labels import TOTAL, number_actions
 from polymode.envs.matrix.files.layout import Layout, find_layout
-from polymode.envs.matrix.files.numbers import parse_payoffs
+from polymode.envs.matrix.files.pairs import Dialect, is_payoff, parse_payoffs
 from polymode.envs.matrix.files.rows import Row
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
 
 TITLE_CELLS = 1000
 
 
-def read_grid(rows: Iterable[Row], separator: str) -> PayoffTable:
-    layout = find_layout(_without_empty_columns(_within_limit(rows)))
+def read_grid(rows: Iterable[Row], dialect: Dialect) -> PayoffTable:
+    kept = _without_empty_columns(_within_limit(rows))
+    layout = find_layout(_without_spare_corner(kept) if dialect.separator == "|" else kept)
     header, body, labelled = layout
     _refuse_named_totals(layout)
     width = _payoffs_in_a_row(layout)
     check_shape((len(body), width))
     doubts.refuse_long_table(layout)
 
-    def locate(index: int) -> tuple[int, str]:
+    def blame(index: int, text: str, cause: str) -> BadFile:
         row, column = divmod(index, width)
-        return body[row].line, quoted(header.cells[column]) if header else str(
-            labelled + column + 1
-        )
+        name = quoted(header.cells[column]) if header else str(labelled + column + 1)
+        return bad_cell(body[row].line, name, text, cause)
 
     cells = [cell for row in body for cell in row.cells[labelled:]]
-    payoff = parse_payoffs(cells, locate, separator).reshape(len(body), width)
+    payoff = parse_payoffs(cells, blame, 2, dialect).reshape(len(body), width)
     doubts.refuse_doubtful_edges(layout, payoff)
 
     actions = list(PayoffTable.unlabelled(payoff).actions)
@@ -65,6 +65,18 @@ def _without_empty_columns(rows: list[Row]) -> list[Row]:
     return [row if any(row.cells[:margin]) else Row(row.line, row.cells[margin:]) for row in rows]
 
 
+def _without_spare_corner(rows: list[Row]) -> list[Row]:
+    """Markdown is typed by hand, and its header often has an empty cell too many."""
+    start = next((index for index, row in enumerate(rows) if len(row.cells) > 1), 0)
+    (line, cells), below = rows[start], rows[start + 1 :]
+    if "" in cells[:2] and {len(row.cells) for row in below} == {len(cells) - 1}:
+        spare = cells.index("")
+        # Over row labels, the only corner is not spare: a column of payoffs is missing.
+        if spare or not cells[1] or "\\" in cells[1] or is_payoff(below[0].cells[0]):
+            return [*rows[:start], Row(line, cells[:spare] + cells[spare + 1 :]), *below]
+    return rows
+
+
 def _refuse_named_totals(layout: Layout) -> None:
     advice = "Remove it, or rename it if it is an action."
     for row in layout.body:
@@ -82,6 +94,7 @@ def _payoffs_in_a_row(layout: Layout) -> int:
         if (count := len(row.cells) - labelled) != width:
             model = f"the header in row {header.line}" if header else f"row {body[0].line}"
             note = " Start a line with '# ' if it is a note." if count <= 1 else ""
+            note += " Write a pair in brackets, like (4, 4)." * (count == 2 * width)
             raise BadFile(
                 f"the table is ragged: this row has {count} payoff{'s' * (count != 1)}, "
                 f"but {model} calls for {width}.{note}",

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from polymode.envs.matrix.files.checks import BadFile, quoted
 from polymode.envs.matrix.files.labels import TOTAL, counts_from
-from polymode.envs.matrix.files.numbers import is_payoff
+from polymode.envs.matrix.files.numbers import readings
+from polymode.envs.matrix.files.pairs import is_payoff
 from polymode.envs.matrix.files.rows import Row
 
 CORNER = re.compile(
@@ -99,7 +100,10 @@ def _is_title(row: Row) -> bool:
 
 
 def _has_payoff(row: Row) -> bool:
-    return any(map(is_payoff, row.cells))
+    """Among mostly words, '1/2' is one more label."""
+    found = list(filter(is_payoff, row.cells))
+    words = sum(map(_is_text, row.cells[1:])) if found else 0
+    return len(found) > words or not all(re.fullmatch(r"\d+/\d+", cell) for cell in found)
 
 
 def _is_text(cell: str) -> bool:
@@ -123,9 +127,9 @@ def _count(cells: list[str]) -> bool:
 
 
 def _rises(cells: list[str]) -> bool:
-    if len(cells) < 2 or not all(re.fullmatch(r"-?\d+(\.\d+)?", cell) for cell in cells):
+    if len(cells) < 2 or not all(re.fullmatch(r"-?\d+([./]\d+)?", cell) for cell in cells):
         return False
-    values = list(map(float, cells))
+    values = [readings(cell)["."] for cell in cells]
     return values == sorted(set(values))
 
 

@@ -1,4 +1,4 @@
-"""A long table: a column an agent, a payoff column, and a row a joint action."""
+"""A long table: a column an agent, a payoff column or one a player, and a row a joint action."""
 
 import math
 import re
@@ -9,24 +9,35 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.envs.matrix.files.checks import BadFile, check_agents, quoted
+from polymode.envs.matrix.files.checks import BadFile, bad_cell, check_agents, quoted
 from polymode.envs.matrix.files.labels import TOTAL, number_actions, tidy
-from polymode.envs.matrix.files.numbers import parse_payoffs
+from polymode.envs.matrix.files.numbers import parse_numbers
+from polymode.envs.matrix.files.pairs import Dialect, combine, parse_payoffs
 from polymode.envs.matrix.files.rows import Row
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
 
 PAYOFF_NAME = re.compile(r"(team[ _])?(payoff|reward)s?( ?[(\[].*[)\]])?", re.IGNORECASE)
+PLAYER_PAYOFF = re.compile(r".*(payoff|reward|utility).*|(u|pi|π)[ _]?\d+|[uπ]_\w+", re.IGNORECASE)
 NOT_AN_AGENT = re.compile(r"notes?|comments?|remarks?|id|index|#|unnamed: \d+", re.IGNORECASE)
 
 
 class Columns(NamedTuple):
     agents: dict[int, str]
-    payoff: int
+    payoffs: list[int]
     blank: list[int]
     width: int
 
 
-def read_long(header: Row, rows: Iterable[Row], separator: str) -> PayoffTable:
+def player_columns(names: list[str]) -> list[int]:
+    """The payoff columns, if the header has one for each of its agents."""
+    named = [
+        column for column, name in enumerate(names) if name and not NOT_AN_AGENT.fullmatch(name)
+    ]
+    found = [column for column in named if PLAYER_PAYOFF.fullmatch(names[column])]
+    return found if len(named) == 2 * len(found) > 2 else []
+
+
+def read_long(header: Row, rows: Iterable[Row], dialect: Dialect) -> PayoffTable:
     rows = iter(rows)
     first = next(rows, None)
     if first is None:
@@ -35,7 +46,8 @@ def read_long(header: Row, rows: Iterable[Row], separator: str) -> PayoffTable:
     agents = tuple(columns.agents.values())
 
     seen: dict[int, dict[str, int]] = {column: {} for column in columns.agents}
-    codes, lines, cells = array("i"), array("i"), []
+    codes, lines = array("i"), array("i")
+    cells: list[str] = []
     for group in ([first], rows):
         for row in group:
             padded = _padded(row, columns)
@@ -46,12 +58,24 @@ def read_long(header: Row, rows: Iterable[Row], separator: str) -> PayoffTable:
                     _check_new_label(row, label, columns.agents[column], seen.values())
                 codes.append(labels[label])
             lines.append(row.line)
-            cells.append(padded[columns.payoff])
+            cells.extend(padded[column] for column in columns.payoffs)
             if len(lines) > MAX_CELLS:
                 raise BadFile(f"too many rows: the limit is {MAX_CELLS:,} joint actions.", row.line)
 
-    name = quoted(header.cells[columns.payoff])
-    values = parse_payoffs(cells, lambda index: (lines[index], name), separator)
+    each = len(columns.payoffs)
+
+    def blame(index: int, text: str, cause: str) -> BadFile:
+        name = quoted(header.cells[columns.payoffs[index % each]])
+        return bad_cell(lines[index // each], name, text, cause)
+
+    if each == 1:
+        values = parse_payoffs(cells, blame, len(agents), dialect)
+    else:
+        values = combine(
+            parse_numbers(cells, blame, dialect.separator).reshape(-1, each),
+            lambda row, text, cause: BadFile(f"{text} {cause}.", lines[row]),
+            dialect.team_reward,
+        )
     actions, numbers = zip(*(number_actions(list(labels)) for labels in seen.values()), strict=True)
     by_agent = np.reshape(codes, (len(lines), len(agents))).T
     shape = tuple(map(len, actions))
@@ -66,9 +90,15 @@ def read_long(header: Row, rows: Iterable[Row], separator: str) -> PayoffTable:
 def _find_columns(header: Row, first: Row) -> Columns:
     names = [tidy(cell) for cell in header.cells]
     payoffs = [column for column, name in enumerate(names) if PAYOFF_NAME.fullmatch(name)]
-    if len(payoffs) > 1:
+    # Bare names such as "payoff" and "reward" say nothing of whose they are.
+    synonyms = len({name.lower() for name in names} & {"payoff", "reward"}) == 2
+    if len(payoffs) != 1 and not synonyms and (players := player_columns(names)):
+        payoffs = players
+    elif len(payoffs) > 1:
         found = " and ".join(quoted(names[column]) for column in payoffs[:2])
-        raise BadFile(f"{found} both name the payoff column. Keep one.", header.line)
+        raise BadFile(
+            f"{found} both name the payoff column. Keep one, or one a player.", header.line
+        )
     agents = {
         column: name
         for column, name in enumerate(names)
@@ -84,7 +114,7 @@ def _find_columns(header: Row, first: Row) -> Columns:
         if list(agents.values()).count(name) > 1:
             raise BadFile(f"two columns are named {quoted(name)}.", header.line)
     blank = [column for column in range(leading, len(names)) if not names[column]]
-    return Columns(agents, payoffs[0], blank, len(names))
+    return Columns(agents, payoffs, blank, len(names))
 
 
 def _padded(row: Row, columns: Columns) -> list[str]:

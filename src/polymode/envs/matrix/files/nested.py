@@ -1,4 +1,4 @@
-"""Nested JSON lists: one level an agent."""
+"""Nested lists, in JSON or from Python: one level an agent."""
 
 import json
 import re
@@ -6,30 +6,52 @@ from typing import Any
 
 import numpy as np
 
+from polymode.envs.matrix.files.arrays import could_hold_pairs, read_array
 from polymode.envs.matrix.files.checks import (
     MAX_AGENTS,
     MAX_PAYOFF,
     BadFile,
     check_shape,
     out_of_range,
-    too_many_cells,
+    quoted,
 )
+from polymode.envs.matrix.files.pairs import Dialect, members, parse_payoffs
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
+from polymode.text import parse
 
 TOO_DEEP = re.compile(rf"(?:\[\s*){{{MAX_AGENTS + 1}}}")
 TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\],]|[^\s\[\],]+')
 
 
-def read_nested(text: str) -> PayoffTable:
+def read_lists(lists: Any, team_reward: str | None) -> PayoffTable:
+    try:
+        text = json.dumps(
+            lists, default=lambda item: item.tolist() if hasattr(item, "tolist") else float(item)
+        )
+    except (TypeError, ValueError, RecursionError):
+        raise BadFile("the lists hold something other than lists and real numbers.") from None
+    outer = inner = lists
+    while inner and isinstance(inner[0], list | tuple):
+        outer, inner = inner, inner[0]
+    # Tuples in a list are written as pairs.
+    return read_nested(text, team_reward, isinstance(inner, tuple) and isinstance(outer, list))
+
+
+def read_nested(text: str, team_reward: str | None, pairs: bool = False) -> PayoffTable:
     lists = _parse(text)
-    shape = []
+    shape: tuple[int, ...] = ()
     first: Any = lists
     while isinstance(first, list):
-        shape.append(len(first))
+        shape += (len(first),)
         first = first[0] if first else None
     check_shape(shape)
+    if pairs and len(shape) > 2 and not could_hold_pairs(shape):
+        raise BadFile(
+            f"the tuples hold {shape[-1]} payoffs for {len(shape) - 1} players. "
+            "Use lists for an agent's actions."
+        )
 
-    level = [lists]
+    level: list[Any] = [lists]
     for depth, count in enumerate(shape):
         for position, item in enumerate(level):
             if not isinstance(item, list) or len(item) != count:
@@ -37,39 +59,47 @@ def read_nested(text: str) -> PayoffTable:
                 cause = f"{found}, but the first list at its depth has length {count}"
                 raise _at(text, position, shape[:depth], f"{cause}: the table is ragged")
         level = [child for item in level for child in item]
+    # JSON has no other way to write a fraction, or to mark a pair, than in quotes.
+    if any(isinstance(item, str) and ("/" in item or members(item)) for item in level):
+        rewards = parse_payoffs(
+            [item if isinstance(item, str) else json.dumps(item) for item in level],
+            lambda position, shown, cause: _at(text, position, shape, f"{quoted(shown)} {cause}"),
+            len(shape),
+            Dialect(",", team_reward),
+        )
+        return PayoffTable.unlabelled(rewards.reshape(shape))
     for position, item in enumerate(level):
-        if not isinstance(item, float):
+        if type(item) not in (int, float):
             raise _at(text, position, shape, f"is {_described(item)}, not a number")
         if not abs(item) <= MAX_PAYOFF:
             raise _at(text, position, shape, out_of_range(item))
-    return PayoffTable.unlabelled(np.reshape(level, shape))
+    return read_array(np.array(level, float).reshape(shape), team_reward, pairs or None)
 
 
 def _parse(text: str) -> list[Any]:
-    too_deep = f"the lists are nested too deeply: the limit is {MAX_AGENTS} agents."
     if TOO_DEEP.search(text):
-        raise BadFile(too_deep)
+        raise BadFile(f"the lists are nested too deeply: the limit is {MAX_AGENTS} agents.")
     # n values take n - 1 commas, so the size is known before any list is built.
     if text.count(",") >= MAX_CELLS or text.count("[") + text.count("{") > 3 * MAX_CELLS:
-        raise too_many_cells()
+        raise BadFile(f"the table is too large: nested lists hold at most {MAX_CELLS:,} numbers.")
     try:
-        lists = json.loads(text, parse_int=float)
-    except RecursionError:
-        raise BadFile(too_deep) from None
+        lists = parse(text, ".json")
     except json.JSONDecodeError as error:
         cause = f"not valid JSON at column {error.colno}: {error.msg}."
         raise BadFile(f"{cause} JSON has no comments or trailing commas.", error.lineno) from None
+    except ValueError as error:
+        raise BadFile(f"not a payoff table: {error}.") from None
     if not isinstance(lists, list):
         raise BadFile(f"expected nested lists like [[0, 1], [1, 0]], found {_described(lists)}.")
     return lists
 
 
 def _described(item: Any) -> str:
-    kinds = {list: "a list", dict: "an object", str: "text in quotes", float: "one number"}
-    return kinds.get(type(item)) or json.dumps(item)
+    kinds: dict[type, str] = {list: "a list", dict: "an object", str: "text in quotes"}
+    return kinds.get(type(item)) or json.dumps(item)[:40]
 
 
-def _at(text: str, position: int, shape: list[int], cause: str) -> BadFile:
+def _at(text: str, position: int, shape: tuple[int, ...], cause: str) -> BadFile:
     index = [int(action) for action in np.unravel_index(position, shape)]
     name = "".join(f"[{action}]" for action in index)
     return BadFile(f"entry {name} {cause}.", _line_of(text, index))

@@ -1,7 +1,9 @@
 """Payoffs as people and spreadsheets spell them."""
 
 import contextlib
+import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,7 +11,14 @@ from numpy.typing import NDArray
 
 from polymode.envs.matrix.files.checks import MAX_PAYOFF, BadFile, out_of_range, quoted
 
-TYPOGRAPHY = str.maketrans("−–—‐‑－＋．，’\u00a0\u202f\u2009", "------+.,''''", "$€£¥₹")
+# The error for the cell at an index, given its text and what is wrong with it.
+Blame = Callable[[int, str, str], BadFile]
+
+CURRENCIES = "$€£¥₹"
+TYPOGRAPHY = str.maketrans("−–—‐‑－＋．，（）⁄’\u00a0\u202f\u2009", "------+.,()/''''", CURRENCIES)
+VULGAR_FRACTION = re.compile(r"[¼-¾⅐-⅞]")
+FRACTION = re.compile(r"([+-]?)(?:(\d+)?[ ']+)?(\d+) ?/ ?(\d+)")
+TWO_AMOUNTS = re.compile(rf"[{CURRENCIES}][^{CURRENCIES}]*,.*[{CURRENCIES}]")
 PLAIN_CHARACTERS = re.compile(r"[0-9.eE+-]*")
 NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity|∞)", re.IGNORECASE)
 NO_VALUE = re.compile(r"n/a|null|#n/a|#[a-z/0]+[!?]|#{3,}", re.IGNORECASE)
@@ -26,13 +35,20 @@ SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that fits it: '1,234' has two, 'up' has none."""
-    text = cell.translate(TYPOGRAPHY).strip(" '")
+    if TWO_AMOUNTS.search(cell):
+        return {}
+    text = VULGAR_FRACTION.sub(lambda sign: " " + unicodedata.normalize("NFKC", sign[0]), cell)
+    text = text.translate(TYPOGRAPHY).strip(" '")
     if NOT_FINITE.fullmatch(text):
         return dict.fromkeys(SPELLINGS, float(text.replace("∞", "inf")))
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):
         text = "-" + text[:-1]
+    if fraction := FRACTION.fullmatch(text):
+        whole, above, below = (float(digits or 0) for digits in fraction.groups()[1:])
+        value = whole + above / below if below else math.nan
+        return dict.fromkeys(SPELLINGS, -value if fraction[1] == "-" else value)
     divisor = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").rstrip(" '")
     return {
@@ -42,56 +58,44 @@ def readings(cell: str) -> dict[str, float]:
     }
 
 
-def is_payoff(cell: str) -> bool:
-    """Whether the cell is meant as a payoff. '#DIV/0!' is, and must not pass for a label."""
-    return bool(readings(cell) or NO_VALUE.fullmatch(cell))
+def not_a_number(cell: str) -> str:
+    return "is not a number. Write one like 1.5 or 1/3" if cell else "is missing"
 
 
-def parse_payoffs(
-    cells: Sequence[str], locate: Callable[[int], tuple[int, str]], separator: str
-) -> NDArray[np.float64]:
-    """All of a file's payoffs, under one decimal mark. `locate` gives a cell's line and column."""
-
-    def bad(cell: str, cause: str) -> BadFile:
-        line, column = locate(cells.index(cell))
-        subject = quoted(cell) if cell else "the payoff"
-        return BadFile(f"{subject} in column {column} {cause}.", line)
-
-    values = _plain_values(cells, separator)
-    if values is None:
-        values = _spelled_values(cells, bad, separator)
-    unusable = ~(np.abs(values) <= MAX_PAYOFF)
-    if unusable.any():
-        first = int(unusable.argmax())
-        raise bad(cells[first], out_of_range(values[first]))
-    return values
-
-
-def _plain_values(cells: Sequence[str], separator: str) -> NDArray[np.float64] | None:
-    """The fast path, for files that programs write."""
+def plain_numbers(cells: Sequence[str], separator: str) -> NDArray[np.float64] | None:
+    """The fast path, for sound files that programs write."""
     joined = "".join(cells)
     point_is_decimal = separator != ";" or "." not in joined
     if point_is_decimal and PLAIN_CHARACTERS.fullmatch(joined):
         with contextlib.suppress(ValueError):
-            return np.fromiter(map(float, cells), np.float64, len(cells))
+            values = np.fromiter(map(float, cells), np.float64, len(cells))
+            return values if np.abs(values).max() <= MAX_PAYOFF else None
     return None
 
 
-def _spelled_values(
-    cells: Sequence[str], bad: Callable[[str, str], BadFile], separator: str
-) -> NDArray[np.float64]:
+def parse_numbers(cells: Sequence[str], blame: Blame, separator: str) -> NDArray[np.float64]:
+    """All of a file's numbers, under one decimal mark."""
+    if (plain := plain_numbers(cells, separator)) is not None:
+        return plain
+
+    def bad(cell: str, cause: str) -> BadFile:
+        return blame(cells.index(cell), cell, cause)
+
     by_mark: dict[str, dict[str, float]] = {mark: {} for mark in DECIMAL_MARKS}
     proof: dict[str, str] = {}  # A cell that only this decimal mark can read.
     ambiguous = []
     for cell in dict.fromkeys(cells):
         found = readings(cell)
         if not found:
-            raise bad(cell, "is not a number" if cell else "is missing")
+            raise bad(cell, not_a_number(cell))
         for mark, value in found.items():
+            if not abs(value) <= MAX_PAYOFF:
+                hint = ". A slash divides: write a pair as (4, 0)" * ("/" in cell)
+                raise bad(cell, out_of_range(value) + hint)
             by_mark[mark][cell] = value
         if len(found) == 1:
             proof.setdefault(next(iter(found)), cell)
-        elif found["."] < found[","] or found["."] > found[","]:
+        elif found["."] != found[","]:
             ambiguous.append(cell)
         if len(proof) == 2:
             (old, earlier), (new, _) = proof.items()

@@ -8,8 +8,8 @@ from matplotlib.image import imread
 from polymode.analysis.payoff import analyze_table
 from polymode.envs.matrix.table import PayoffTable
 from polymode.errors import UsageError
-from polymode.report.analysis_text import describe
-from polymode.report.heatmaps import draw_analysis, draw_joint_tables
+from polymode.report.figures.heatmaps import draw_analysis, draw_joint_tables
+from polymode.report.text.analysis import describe
 
 XOR = PayoffTable(np.array([[0.0, 1], [1, 0]]), ("Ann", "Bo"), (("up", "$\\bad{$"), ("l", "r")))
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import polymode
-from polymode.cli.arguments import add_set
+from polymode.cli.arguments import add_code, add_set, consent
 from polymode.errors import UsageError, unknown
 
 
@@ -15,12 +15,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the payoff beside the fits (.png, .svg or .pdf)")
     add("--json", action="store_true", help="print one JSON object")
     add_set(parser, "team_reward=mean or team_reward=sum combines the players' own payoffs")
+    add_code(parser)
 
 
 def run(arguments: Namespace) -> None:
     from polymode.analysis.payoff import analyze_table
     from polymode.envs.registry import FAMILIES
-    from polymode.report.analysis_text import describe
+    from polymode.report.text.analysis import describe
     from polymode.report.text.runs import describe_learned
     from polymode.runs.options import read_pairs
 
@@ -32,10 +33,10 @@ def run(arguments: Namespace) -> None:
             raise unknown("option", key, ["team_reward"])
     if is_run and options:
         raise UsageError("A run keeps the payoff it was trained on. Leave out team_reward.")
-    learned = polymode.learned_values(game) if is_run else None
+    learned = polymode.learned_values(game, **consent(arguments)) if is_run else None
     analysis = analyze_table(learned.table) if learned else polymode.analyze(game, **options)
     if arguments.plot:
-        from polymode.report.heatmaps import draw_analysis
+        from polymode.report.figures.heatmaps import draw_analysis
 
         draw_analysis(analysis, Path(arguments.plot), learned.q_tot if learned else None)
     if arguments.json:

@@ -50,10 +50,12 @@ class Family:
     summary: str
     open: Callable[[Definition], Opened]
     # Turns the text after the colon into a definition's data. None where there is no such text.
-    read: Callable[[str], Data] | None = None
+    read: Callable[..., Data] | None = None
     # From the data alone, so that loading a policy needs no simulator.
     features: Callable[[Data], Features] | None = None
     presets: Callable[[Spec], Presets] | None = None
+    # The options that `read` takes as keywords.
+    read_options: tuple[str, ...] = ()
 
 
 def built_in(build: Callable[[Data], Environment]) -> Callable[[Definition], Opened]:

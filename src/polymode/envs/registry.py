@@ -16,6 +16,7 @@ from polymode.envs.family import CODE, CUSTOM, Definition, Opened, Rules, built_
 from polymode.envs.features import Features
 from polymode.envs.hanabi.family import HANABI
 from polymode.envs.matrix.family import MATRIX, PERMUTATION, TWO_STEP, XOR
+from polymode.envs.matrix.files import SUFFIXES
 from polymode.envs.pool.batch import HostedBatch
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.presets import Presets, compiled_presets, hosted_presets
@@ -56,7 +57,7 @@ def _is_code(source: str, function: str) -> bool:
     return package.isidentifier() and (here or not get_close_matches(package, _NAMED, cutoff=0.75))
 
 
-def define(name: str) -> Definition:
+def define(name: str, options: Mapping[str, Any] | None = None) -> Definition:
     """Resolve a name such as `hanabi:2`, reading any file that it points to."""
     given, _, argument = name.strip().partition(":")
     key = given.lower().replace("_", "-")
@@ -65,7 +66,7 @@ def define(name: str) -> Definition:
             return Definition(name.strip(), CODE, read_code(name.strip()))
         if given.endswith(".py"):
             raise UsageError(f"Name the function that makes the environment: {given}:FACTORY")
-        if Path(name).suffix.lower() in {".csv", ".tsv", ".json", ".npy"} and not argument:
+        if Path(name).suffix.lower() in SUFFIXES and not argument:
             raise UsageError(f"Unknown environment {name!r}. For a payoff table: matrix:{name}")
         raise unknown("environment", given, _NAMED)
     family = FAMILIES[key]
@@ -73,7 +74,8 @@ def define(name: str) -> Definition:
         raise UsageError(f"Write the environment as {family.usage}, not {name!r}.")
     if family.read is None:
         return Definition(key, key)
-    return Definition(f"{key}:{argument}", key, family.read(argument))
+    own = {k: v for k, v in (options or {}).items() if k in family.read_options}
+    return Definition(f"{key}:{argument}", key, family.read(argument, **own))
 
 
 def build(definition: Definition) -> Opened:
@@ -104,7 +106,7 @@ def open_environment(
     """The environment, and its definition with every option resolved."""
     given = dict(options or {})
     if isinstance(env, str):
-        definition = replace(define(env), options=given)
+        definition = replace(define(env, given), options=given)
         rules, resolved = build(definition)
     elif isinstance(env, Environment):
         definition = Definition(type(env).__name__, CUSTOM, options=given)

@@ -1,27 +1,33 @@
 """`xor`, `permutation:N`, `matrix:FILE` and `two-step`."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from polymode.envs.family import Family, built_in, read_players
+from polymode.envs.family import Definition, Family, Opened, built_in, read_players
 from polymode.envs.matrix.files.reader import read_payoff
 from polymode.envs.matrix.games import Permutation, TableGame
 from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.matrix.two_step import TwoStep
+from polymode.envs.options import refuse_others
 from polymode.envs.presets import EVERY_MODE, Presets
 from polymode.spec import Spec
 
 
-def _read_table(path: str) -> dict[str, Any]:
-    table = read_payoff(Path(path).expanduser())
+def _read_table(path: str, team_reward: str | None = None) -> dict[str, Any]:
+    table = read_payoff(path, team_reward)
     return {"agents": table.agents, "actions": table.actions, "payoff": table.payoff.tolist()}
 
 
 def _table_game(data: dict[str, Any]) -> TableGame:
     actions = tuple(map(tuple, data["actions"]))
     return TableGame(PayoffTable(np.array(data["payoff"], float), tuple(data["agents"]), actions))
+
+
+def _open_table(definition: Definition) -> Opened:
+    """The table is already the team's, whatever `team_reward` made it so."""
+    refuse_others(definition.name, definition.options, frozenset({"team_reward"}))
+    return _table_game(definition.data), definition.options
 
 
 def _two_step_presets(spec: Spec) -> Presets:
@@ -45,9 +51,10 @@ PERMUTATION = Family(
 )
 MATRIX = Family(
     "matrix:FILE",
-    "your own payoff table: CSV, TSV, JSON or .npy",
-    built_in(_table_game),
+    "your own payoff table: CSV, JSON, .npy, .nfg, .xlsx...",
+    _open_table,
     _read_table,
+    read_options=("team_reward",),
 )
 TWO_STEP = Family(
     "two-step",

@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS ?= .venv-peers
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The engine takes minutes to build, so its wheel is kept for every checkout to use.
 WHEELS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/polymode/wheels
@@ -10,13 +11,16 @@ ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2
 	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
 	libboost-filesystem-dev
 
-.PHONY: demo test lint results benchmark peers football football-packages
+.PHONY: demo test test-slow lint results benchmark peers football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(VENV)/.installed-dev football
+	$(PYTEST) -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

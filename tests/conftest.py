@@ -17,6 +17,8 @@ os.environ |= {
     "WANDB_ERROR_REPORTING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# Lowering is a good part of a warm run, and source locations are a good part of lowering.
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 # Unoptimised code compiles in a third of the time, and most tests run it only briefly.
 _FLAGS = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.10."):
@@ -29,19 +31,26 @@ def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def reused_programs():
-    """Runs with the same task and settings share a program, which saves tracing it again."""
-    from polymode.training import launch as runs
+BUILT_IN = "xor", "permutation", "matrix", "two-step", "bridge", "hanabi", "smax"
+PROGRAMS = []
 
-    programs, new_program = {}, runs.new_program
 
-    def reused(rules, config, devices=()):
-        key = config.environment.name, config.method, config.settings
-        if key not in programs:
-            programs[key] = new_program(rules, config, devices)
-        return programs[key]
+@pytest.fixture(scope="session", autouse=True)
+def _share_programs():
+    """Runs with one `program_key` share a compiled program, which saves tracing it again."""
+    from polymode.training import launch
+
+    build = launch.new_program
+
+    def shared(rules, config, devices=()):
+        # Its key does not tell apart two objects of one class, or workers' options.
+        if len(devices) > 1 or config.environment.family not in BUILT_IN:
+            return build(rules, config, devices)
+        program = next((own for key, own in PROGRAMS if key == config.program_key), None)
+        if program is None:
+            PROGRAMS.append((config.program_key, program := build(rules, config, devices)))
+        return program.retuned(config)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runs, "new_program", reused)
+        patch.setattr(launch, "new_program", shared)
         yield

@@ -11,11 +11,13 @@ import pytest
 import polymode
 from polymode.cli import _parser, main
 from polymode.runs.config import RunConfig
+from tests.tiny import slowly
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "pretrained/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Their commands need a cluster, or take minutes whatever the steps.
 ONLY_PARSED = {"docs/scaling.md", "pretrained/README.md"}
+SLOW = {"README.md", "docs/tutorial.md", "docs/compare.md", "docs/own-task.md"}
 
 
 def name_of(page):
@@ -50,7 +52,10 @@ def has_examples(page):
     return any(kind == "python" or (kind == "sh" and commands(x)) for kind, _, x in blocks(page))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if has_examples(page)], ids=name_of)
+EXAMPLES = [slowly(p)[0] if name_of(p) in SLOW else p for p in PAGES if has_examples(p)]
+
+
+@pytest.mark.parametrize("page", EXAMPLES, ids=name_of)
 def test_a_pages_examples_work_in_order(page, monkeypatch, capsys):
     if name_of(page) in ONLY_PARSED:
         lines = [words for _, _, text in blocks(page) for words in commands(text)]

@@ -9,9 +9,22 @@ import pytest
 
 import polymode
 from benchmarks import openspiel_hanabi
+from tests.tiny import slowly
 
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
-NAMES = [*(f"hanabi-{n}" for n in range(2, 6)), "smax-2s3z", "smax-2m_vs_1z", "bridge", "football"]
+# The mean return and length of episodes from seed 0, as the release that shipped each played them.
+SCORES = {
+    "hanabi-2": (24.1328, 66.523),
+    "hanabi-3": (23.4219, 59.586),
+    "hanabi-4": (23.4141, 59.0),
+    "hanabi-5": (21.9297, 53.367),
+    "smax-2s3z": (2.0, 48.859),
+    "smax-2m_vs_1z": (2.0, 29.0),
+    "bridge": (-0.48544, 11.008),
+    "football": (1.7333, 38.583),
+}
+NAMES = list(SCORES)
+SLOW = "hanabi-3", "hanabi-4", "football"
 
 
 def test_each_is_small_and_has_its_command():
@@ -21,7 +34,7 @@ def test_each_is_small_and_has_its_command():
         assert f"--out runs/{name}" in (PRETRAINED / "README.md").read_text()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*(name for name in NAMES if name not in SLOW), *slowly(*SLOW)])
 def test_it_exports_and_scores_as_it_did(name):
     run = polymode.Run(PRETRAINED / name)
     exported = onnxruntime.InferenceSession(polymode.export(run, "policy.onnx"))
@@ -33,6 +46,10 @@ def test_it_exports_and_scores_as_it_did(name):
     now = polymode.evaluate(run, episodes=episodes, greedy=logged["greedy"], **options)
     assert now["steps"] == run.result["steps"]
     assert now["return"] == pytest.approx(logged["return"], rel=0.2 if options else 0.04)
+    # Room for another processor to round a near-tie or two the other way.
+    expected = SCORES[name]
+    assert now["return"] == pytest.approx(expected[0], rel=0.05 if options else 0.002)
+    assert now["length"] == pytest.approx(expected[1], rel=0.05 if options else 0.005)
 
 
 def test_hanabi_is_as_strong_in_openspiel():

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from polymode.envs.base import Environment, SingleGame, ending
 from polymode.envs.matrix.games import TableGame
@@ -11,8 +12,15 @@ from polymode.envs.registry import open_environment
 from polymode.play.scores import summarise
 from polymode.randomness import new_key
 from polymode.runs.config import RunConfig
+from polymode.stored import by_name
 from polymode.training.program import CompiledProgram
 from polymode.types import Observation, Spec
+
+
+def slowly(*cases):
+    """Those cases of a parametrised test that belong to the slow tier."""
+    each = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*case, marks=pytest.mark.slow) for case in each]
 
 
 def table_game(payoff):
@@ -109,7 +117,7 @@ class Rig:
         self.config = RunConfig.resolve(definition, self.rules, method, settings)
         self.program = CompiledProgram(self.rules, self.config)
         self.method = self.program.method
-        optimised = {"xla_backend_optimization_level": 2}
+        optimised = {"xla_backend_optimization_level": 1}
         self._loops = self.program._loop, jax.jit(self.program._run, compiler_options=optimised)
         self.restart(seed)
 
@@ -129,12 +137,19 @@ class Rig:
         """By default, for the whole step budget."""
         steps, before = self.config.steps, int(self.state.position.updates)
         updates = updates or -(-steps // self.config.settings.batch_steps)
-        long = updates * self.config.settings.batch_steps >= 120_000
+        # Optimised code takes longer to compile than most tests take to run.
+        settings = self.config.settings
+        steps_each = getattr(settings, "updates", 0) or settings.epochs * settings.minibatches
+        long = updates * settings.batch_steps >= 120_000 or updates * steps_each >= 500
         self.program._loop = self._loops[long]
         self.state = self.program.run(self.state, np.int32(updates), np.float32(steps))
         assert self.state.position.updates == before + updates
         assert not self.state.trouble
         return self
+
+    def weights(self):
+        models = [part.model for part in self.learner if hasattr(part, "adam")]
+        return {name: np.array(weight) for name, weight in by_name(models).items()}
 
     def collect(self, seed=0):
         """The next rollout, without learning from it."""

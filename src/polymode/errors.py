@@ -36,3 +36,8 @@ def whole_number(name: str, value: Any, least: int, most: int = 2**31 - 1) -> in
     if number is None or isinstance(value, bool) or not least <= number <= most or number % 1:
         raise UsageError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(number)
+
+
+def several(given: Any, single: Any) -> list[Any]:
+    """One thing or many, as a list. Whoever uses them names any of the wrong type."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, single) else [given]

@@ -1,10 +1,18 @@
-"""Writing a file so that nothing is lost if that fails."""
+"""The files that users name, and writing them so that nothing is lost if that fails."""
 
 import os
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from polymode.errors import UsageError
+
+
+def as_path(what: str, given: Any) -> Path:
+    if not isinstance(given, str | PathLike):
+        raise UsageError(f"{what} must be a path, not {type(given).__name__}.")
+    return Path(given).expanduser()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

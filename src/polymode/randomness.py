@@ -1,11 +1,15 @@
 """Random keys from seeds."""
 
 from functools import cache
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.interpreters import mlir
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from polymode.errors import whole_number
 
 MAX_SEED = 2**32 - 1
 # On a CPU this compiles and runs about three times as fast as JAX's default generator.
@@ -36,3 +40,23 @@ def high_product(x: Array, y: Array) -> Array:
     middle = x1 * y0 + (x0 * y0 >> half)
     high = x1 * y1 + (middle >> half) + ((middle & lower) + x0 * y1 >> half)
     return high.astype(x.dtype) - (x < 0) * y - (y < 0) * x
+
+
+class ShapesOnly(np.random.Generator):
+    """For `jax.eval_shape`: weights are drawn on the host, where they would take real memory."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.PCG64(0))
+
+    def random(self, size: Any = None, dtype: Any = np.float32, out: None = None) -> Any:
+        return jnp.zeros(size or (), jnp.float32)
+
+
+def as_key(seed: Any) -> PRNGKeyArray:
+    """A JAX key as it is, or one from a whole number of any type."""
+    if hasattr(seed, "dtype") and (
+        np.ndim(seed) or jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+    ):
+        return seed
+    traced = isinstance(seed, jax.core.Tracer)
+    return new_key(seed if traced else whole_number("seed", seed, 0, MAX_SEED))

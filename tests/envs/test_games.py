@@ -14,7 +14,8 @@ from tests.tiny import table_game
 
 def pay(env, actions):
     env = polymode.make(env, num_envs=len(actions))
-    return env.step(env.reset(0)[0], np.array(actions))[2]
+    # Under jit nothing can refuse an action out of range.
+    return jax.jit(env.step)(env.reset(0)[0], np.array(actions))[2]
 
 
 @pytest.mark.parametrize("players", [2, 3, 4])

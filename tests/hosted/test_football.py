@@ -43,6 +43,7 @@ def test_a_chain_of_passes_ends_when_the_other_side_holds_the_ball():
     assert (passes.completed, passes.longest) == (3, 2)
 
 
+@pytest.mark.slow
 @needs_engine
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_observations_are_simple115v2_and_each_agent_keeps_its_player(scenario):
@@ -67,6 +68,7 @@ def test_observations_are_simple115v2_and_each_agent_keeps_its_player(scenario):
     assert 0 <= derived.min() < derived.max() <= 1
 
 
+@pytest.mark.slow
 @needs_engine
 def test_an_agents_action_moves_its_own_player():
     game = Football(THREE)
@@ -83,6 +85,7 @@ def test_an_agents_action_moves_its_own_player():
     np.testing.assert_allclose(offset, 0.5 + np.tanh((places[3] - places[2]) / 0.25) / 2, atol=1e-5)
 
 
+@pytest.mark.slow
 @needs_engine
 def test_seeds_repeat_whatever_was_played_before():
     game = Football(THREE)
@@ -91,6 +94,7 @@ def test_seeds_repeat_whatever_was_played_before():
     assert not np.array_equal(first[:10], other[:10])
 
 
+@pytest.mark.slow
 @needs_engine
 def test_a_goal_is_a_win_and_the_clock_is_a_truncation():
     game = Football(THREE)
@@ -106,6 +110,7 @@ def test_a_goal_is_a_win_and_the_clock_is_a_truncation():
     assert [result[1:3] for result in results] == [(False, False)] * 3 + [(False, True)]
 
 
+@pytest.mark.slow
 @needs_engine
 @pytest.mark.parametrize(
     ("scenario", "method", "options"),

@@ -54,6 +54,7 @@ def test_the_pettingzoo_example_is_learned_and_loads_without_its_code(capfd, mon
         polymode.evaluate("../run")
 
 
+@pytest.mark.slow
 def test_the_compiled_example_is_learned():
     run = run_example("lifting.py")
     # Always lifting half the heaviest load earns -7.5.
@@ -118,6 +119,7 @@ def test_jaxmarl_stays_compiled(name, arguments, length):
     assert any(o.terminated.any() for o in outcomes) == (length is None)
 
 
+@pytest.mark.slow
 def test_a_jaxmarl_task_is_learned():
     run = polymode.train("jaxmarl:MPE_simple_v3", "pg-id", steps=150_000, evals=1)
     assert run.result["eval"]["return"] > run.metrics[0]["return"] / 2

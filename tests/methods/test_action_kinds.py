@@ -1,5 +1,7 @@
 """Multi-discrete and continuous actions."""
 
+from itertools import product
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +12,7 @@ from polymode.envs.base import SingleGame, ending
 from polymode.methods.registry import METHODS
 from polymode.nets.actions import distribution, in_own_units
 from polymode.types import Observation, Spec
-from tests.tiny import Rig
+from tests.tiny import Rig, slowly
 
 POLICY_GRADIENT = [name for name, entry in METHODS.items() if "pg" in entry.build.groups]
 SPECS = {
@@ -39,10 +41,11 @@ class Aim(SingleGame):
         return Observation(obs, jnp.asarray(self.spec.all_legal()), cue)
 
 
-@pytest.mark.parametrize(
-    ("kind", "method"),
-    [*((kind, method) for kind in SPECS for method in POLICY_GRADIENT), ("continuous", "maddpg")],
-)
+QUICK = [("multi-discrete", "pg-ar"), ("continuous", "pg-id"), ("continuous", "maddpg")]
+OTHERS = [pair for pair in product(SPECS, POLICY_GRADIENT) if pair not in QUICK]
+
+
+@pytest.mark.parametrize(("kind", "method"), [*QUICK, *slowly(*OTHERS)])
 def test_unequal_agents_learn_to_aim(kind, method):
     options = {"updates": 4, "batch_size": 64} if method == "maddpg" else {"minibatches": 1}
     rig = Rig(Aim(kind), method, steps=40_000, num_envs=128, rollout=1, width=32, **options)

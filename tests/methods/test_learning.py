@@ -1,7 +1,5 @@
 """Seeded learning, with default settings unless a test says otherwise."""
 
-from itertools import chain
-
 import jax
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
 from polymode.runs.config import RunConfig
 from polymode.training.program import CompiledProgram
-from tests.tiny import Recall, Rig, table_game
+from tests.tiny import Recall, Rig, slowly, table_game
 
 UNIFORM = {"epsilon_start": 1, "epsilon_end": 1}
 
@@ -28,28 +26,27 @@ def test_every_method_finds_the_one_optimum_of_an_additive_game(method):
     # Unequal agents, and an optimum that a shared policy can reach too.
     rig = Rig(table_game(np.add.outer([10, 30], [0, 50, 40, 20]) - 500), method, steps=80_000)
     assert (rig.play().actions[..., 0] < 2).all()
+    before = rig.weights()
     assert rig.train().score()["win_rate"] > 0.99
+    # One step leaves nothing to remember or to predict.
+    idle = [name for name, x in rig.weights().items() if (x == before[name]).all()]
+    assert [name for name in idle if "memory" not in name and "auxiliary" not in name] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_tensor_of_a_recurrent_team_is_trained(method):
     # Shown the bit, a monotonic mixer often learns to ignore the agents whenever they are wrong.
     task = Recall(state_shows_bit=method not in ("qmix", "cds"))
     rig = Rig(task, method, network="gru", steps=30_000, num_envs=32, rollout=6, width=32)
-
-    def weights():
-        parts = [part.model for part in rig.learner if hasattr(part, "adam")]
-        return {jax.tree_util.keystr(p): np.array(x) for p, x in jax.tree.leaves_with_path(parts)}
-
-    before = weights()
+    before = rig.weights()
     rig.train()
-    assert [name for name, x in weights().items() if (x == before[name]).all()] == []
+    assert [name for name, x in rig.weights().items() if (x == before[name]).all()] == []
     # Without memory, half is the most that a team can win.
-    tries = chain([rig], (rig.restart(seed).train() for seed in (1, 2)))
-    assert any(trained.score(greedy=True)["win_rate"] == 1 for trained in tries)
+    assert rig.score(greedy=True)["win_rate"] == 1
 
 
-@pytest.mark.parametrize("env", ["bridge", "hanabi:3", "smax:2s3z"])
+@pytest.mark.parametrize("env", ["bridge", *slowly("hanabi:3", "smax:2s3z")])
 def test_every_method_has_working_defaults(env):
     definition, rules = open_environment(env)
     for method in METHODS:
@@ -61,7 +58,7 @@ def test_every_method_has_working_defaults(env):
         assert after._replace(metrics={}) == state
 
 
-@pytest.mark.parametrize("method", ["pg-id", "pg-ind"])
+@pytest.mark.parametrize("method", ["pg-id", *slowly("pg-ind")])
 def test_agent_specific_policies_settle_on_one_permutation(method):
     success, modes = success_and_modes(Rig("permutation:4", method).train())
     assert success >= 0.99
@@ -72,14 +69,14 @@ def test_a_shared_policy_cannot_beat_chance_on_permutations():
     assert success_and_modes(Rig("permutation:4", "pg-shared").train())[0] < 24 / 256 + 0.007
 
 
-@pytest.mark.parametrize("order", ["fixed", "random"])
+@pytest.mark.parametrize("order", ["fixed", *slowly("random")])
 def test_an_auto_regressive_policy_covers_every_permutation(order):
     success, modes = success_and_modes(Rig("permutation:4", "pg-ar", order=order).train())
     assert success >= 0.99
     assert modes >= 23.5
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, -3e7)])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), *slowly((1e6, -3e7))])
 def test_modes_are_even_when_first_moves_have_unequal_completions(scale, offset):
     payoff = np.array([[1, 1, 1, 1, 1], [0, -9, 0.9, 0, 1], [0.9, 0, 0, -9, 0]])
     success, modes = success_and_modes(Rig(table_game(payoff * scale + offset), "pg-ar").train())
@@ -87,15 +84,18 @@ def test_modes_are_even_when_first_moves_have_unequal_completions(scale, offset)
     assert modes >= 0.95 * 6
 
 
+@pytest.mark.slow
 def test_agents_with_identities_find_the_best_way_over_the_bridge():
     score = Rig("bridge", "pg-id").train().score(1, greedy=True)
     assert (round(score["return"], 4), score["length"]) == (-0.4822, 11)
 
 
+@pytest.mark.slow
 def test_hanabi_is_learned_from_the_first_moves():
     assert Rig("hanabi:2", "pg-id", steps=300_000).train().score(greedy=True)["return"] > 18
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pg-id", "pg-ar"])
 def test_attention_policies_learn_to_fight(method):
     rig = Rig("smax:3m", method, encoder="attention", steps=120_000)

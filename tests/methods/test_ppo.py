@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from polymode.methods.ops.losses import clipped_surrogate
 from polymode.methods.ops.moments import ValueNormaliser
 from polymode.methods.policy_gradient.ppo import Minibatch
 from polymode.randomness import new_key
@@ -185,3 +186,26 @@ def test_happo_weights_each_advantage_by_the_ratios_of_agents_already_updated(mo
         orders.add(tuple(int(agent) for agent, _ in turns))
     assert len(orders) > 1
     assert all(sorted(order) == [0, 1, 2] for order in orders)
+
+
+def test_the_clip_on_worked_numbers():
+    ratios = jnp.array([1.5, 1.5, 0.5, 0.5, 1.1, 0.9])
+    advantages = jnp.array([2.0, -2, 2, -2, 2, -2])
+    gains = clipped_surrogate(ratios, advantages, 0.2)
+    np.testing.assert_allclose(gains, [2.4, -3, 1, -1.6, 2.2, -1.8], rtol=1e-6)
+    # A ratio that has already moved far enough the right way is left alone.
+    pull = jax.grad(lambda ratios: clipped_surrogate(ratios, advantages, 0.2).sum())(ratios)
+    np.testing.assert_allclose(pull, [0, -2, 2, 0, 2, -2])
+
+
+def test_the_loss_clips_with_the_setting():
+    rig = Rig(Forever(), "pg-id", clip=0.1, entropy=0, **SMALL)
+    steps = rig.collect()
+    samples = samples_of(steps)
+    halved = samples.choice._replace(log_probs=samples.choice.log_probs - np.log(2))
+    loss = jax.jit(lambda samples: rig.method.actor_loss(rig.actor, samples, None, START)[0])
+    for advantage, expected in (3.0, -3.3), (-3.0, 6):
+        every = jnp.full_like(samples.advantages, advantage)
+        assert loss(samples._replace(choice=halved, advantages=every)) == pytest.approx(
+            expected, 1e-5
+        )

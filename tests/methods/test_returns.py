@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from polymode.methods.ops.moments import ValueNormaliser, masked_mean, standardise
-from polymode.methods.ops.returns import lambda_returns, n_step_returns
+from polymode.methods.ops.returns import gae, lambda_returns, n_step_returns
 
 NO = jnp.zeros(3, bool)
 
@@ -65,3 +65,11 @@ def test_equal_values_and_empty_masks_give_zeros():
     assert not standardise(jnp.full(1000, 0.1), jnp.ones(1000, bool))[0].any()
     assert masked_mean(jnp.array([jnp.nan, 1, 2]), NO) == 0
     assert ValueNormaliser.unknown().updated(jnp.ones(3), NO) == (0, 0, 0)
+
+
+def test_gae_on_worked_numbers():
+    rewards, values = jnp.array([1.0, 2, 3]), jnp.array([1.0, 2, 4, 8])
+    # The one-step errors are 1, 2 and 3.
+    advantages, returns = gae(rewards, values, NO, NO, 0.5, 0.5)
+    assert advantages.tolist() == [1 + 2 / 4 + 3 / 16, 2 + 3 / 4, 3]
+    assert (returns == advantages + values[:-1]).all()

@@ -126,6 +126,7 @@ def test_football_puts_players_where_the_observation_has_them():
     np.testing.assert_allclose(theirs / picture.size[::-1], [0.5, 0.04], atol=0.01)
 
 
+@pytest.mark.slow
 def test_football_is_drawn_from_the_real_engine_without_a_display(monkeypatch):
     pytest.importorskip("gfootball")
     monkeypatch.delenv("DISPLAY", raising=False)

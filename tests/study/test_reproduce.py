@@ -22,6 +22,7 @@ def no_engine(monkeypatch):
     monkeypatch.setattr(reproducing, "find_spec", lambda name: None)
 
 
+@pytest.mark.slow
 def test_it_trains_what_a_claim_needs_and_goes_on_after_a_stop(monkeypatch, capsys):
     trials = [Trial("xor", ("pg-ind", "vdn"), 5, 50_000), Trial("bridge", ("pg-ind",), 1, 4000)]
     monkeypatch.setitem(BUDGETS, "quick", trials)

@@ -15,7 +15,6 @@ from polymode.training import loop
 from polymode.training.tracking import trackers
 from polymode.training.tracking.session import scalars_of
 
-pytestmark = pytest.mark.usefixtures("reused_programs")
 TRAIN = ["train", "xor", "pg-id", "--steps", "4096", "--out", "run", "--quiet", "--set", "evals=2"]
 
 

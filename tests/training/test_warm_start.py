@@ -18,8 +18,6 @@ from polymode.training.warm_start import _Learner, warm_start
 from tests.tiny import same
 from tests.training.test_runs import assert_same_ending
 
-pytestmark = pytest.mark.usefixtures("reused_programs")
-
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):

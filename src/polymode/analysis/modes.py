@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 from math import prod
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
 from polymode.envs.options import WORKER_OPTIONS
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env
-from polymode.errors import UsageError, whole_number
+from polymode.errors import UsageError, several, whole_number
 from polymode.play.episodes import Episodes
 from polymode.play.policy import Policy, open_policy
 from polymode.play.run import Location
@@ -180,7 +179,7 @@ def _labeller(label: Labeller | str | None) -> Labeller | None:
 
 def _paths(runs: Location | Iterable[Location]) -> tuple[Path, ...]:
     found: dict[Path, Path] = {}
-    for run in [runs] if isinstance(runs, str | PathLike) else runs:
+    for run in several(runs, str):
         root = RunFolder(run)
         for folder in [root] if root.has(CONFIG) else root.seed_folders() or [root]:
             found.setdefault(folder.path.resolve(), folder.path)

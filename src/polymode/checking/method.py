@@ -100,7 +100,7 @@ def _check_actor(actor: Actor, view: View) -> Iterator[str]:
         actor.blank_memory(len(view.first)),
     )
     usual = play(view, blank)
-    unseen = view._replace(state=view.state + 1, hidden=jax.tree.map(jnp.invert, view.hidden))
+    unseen = view._replace(state=jnp.full(view.state.shape, jnp.nan), hidden=None)
     require(
         same(usual, play(unseen, blank)),
         "The actor reads the global state or the hidden facts, which a deployed policy lacks.",

@@ -21,6 +21,7 @@ from polymode.cli import (
     resume,
     train,
 )
+from polymode.cli.interrupts import dependable_ctrl_c
 from polymode.errors import RunError, UsageError
 
 COMMANDS = {
@@ -59,8 +60,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = _parser().parse_args(argv)
-        arguments.command(arguments)
+        with dependable_ctrl_c():
+            arguments = _parser().parse_args(argv)
+            arguments.command(arguments)
     except (UsageError, RunError) as error:
         print(f"polymode: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

@@ -1,5 +1,6 @@
 """A batch of games with a time limit and automatic resets."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 
 from polymode.envs.base import Environment
 from polymode.errors import UsageError
-from polymode.randomness import new_key
+from polymode.randomness import as_key
 from polymode.stored import stored_as
 from polymode.types import Observation, Outcome, Spec
 
@@ -22,7 +23,10 @@ class BatchState(NamedTuple):
 
 
 def checked_actions(spec: Spec, games: int, actions: ArrayLike) -> Array:
-    actions, expected = jnp.asarray(actions), (games, spec.agents, *spec.action_shape)
+    try:
+        actions, expected = jnp.asarray(actions), (games, spec.agents, *spec.action_shape)
+    except (TypeError, ValueError):
+        raise UsageError(f"Actions must be an array, not {type(actions).__name__}.") from None
     continuous = spec.action_kind == "continuous"
     if actions.shape != expected or not (continuous or jnp.issubdtype(actions.dtype, jnp.integer)):
         raise UsageError(
@@ -33,6 +37,25 @@ def checked_actions(spec: Spec, games: int, actions: ArrayLike) -> Array:
     return actions.astype(spec.action_dtype)
 
 
+def check_range(spec: Spec, actions: np.ndarray, acting: Callable[[], Any]) -> None:
+    """An agent that sits out may be given anything, so `acting` is asked only if it matters."""
+    if spec.action_kind == "continuous":
+        outside = ~np.isfinite(actions) & spec.all_legal()
+    else:
+        counts = spec.all_legal().reshape(*actions.shape[1:], -1).sum(-1)
+        outside = ((actions < 0) | (actions >= counts)) & (counts > 0)
+    outside = outside.reshape(*actions.shape[:2], -1).any(-1)
+    if outside.any() and (outside := outside & np.asarray(acting())).any():
+        game, agent = np.argwhere(outside)[0]
+        choices = spec.action_choices or spec.action_counts
+        has = (
+            "finite numbers" if spec.action_bounds else f"{choices[agent]} actions, counted from 0"
+        )
+        raise UsageError(
+            f"Agent {agent} of game {game} cannot play {actions[game, agent]}: it takes {has}."
+        )
+
+
 class Batch:
     """`num_envs` games of one environment. Every method here is pure and works under `jax.jit`."""
 
@@ -41,17 +64,21 @@ class Batch:
         self.spec = rules.spec
         self.num_envs = num_envs
         self._reset = jax.jit(self._start_and_observe)
+        self._acting = jax.jit(lambda state: rules.observe(state.games).legal.any(-1))
         self._step = jax.jit(self._advance_and_observe)
 
     def reset(self, key: PRNGKeyArray | int) -> tuple[BatchState, Observation]:
         """Start every game, from a JAX key or an integer seed."""
-        return self._reset(new_key(key) if isinstance(key, int) else key)
+        return self._reset(as_key(key))
 
     def step(
         self, state: BatchState, actions: ArrayLike
     ) -> tuple[BatchState, Observation, Outcome]:
         """Play one step. Where an episode ends, the observation is the next episode's first."""
-        return self._step(state, checked_actions(self.spec, self.num_envs, actions))
+        actions = checked_actions(self.spec, self.num_envs, actions)
+        if not any(isinstance(x, jax.core.Tracer) for x in (actions, state.clock)):
+            check_range(self.spec, np.asarray(actions), lambda: self._acting(state))
+        return self._step(state, actions)
 
     def close(self) -> None:
         """It holds nothing. This is here so that code can treat hosted games alike."""

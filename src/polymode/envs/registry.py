@@ -22,6 +22,7 @@ from polymode.envs.pool.hosted import Hosted
 from polymode.envs.presets import Presets, compiled_presets, hosted_presets
 from polymode.envs.smax.family import SMAX
 from polymode.errors import UsageError, unknown, whole_number
+from polymode.limits import check_memory
 from polymode.spec import Spec
 
 # What `train` takes: a name, a compiled environment, or a function that makes any environment.
@@ -127,7 +128,12 @@ def open_environment(
 def make(env: Env, num_envs: int = 1, **options: Any) -> Batch | HostedBatch:
     """A batch of games that resets itself, such as `make("hanabi:2", num_envs=256)`."""
     games = whole_number("num_envs", num_envs, least=1)
-    return batch_of(open_environment(env, options)[1], games)
+    rules = open_environment(env, options)[1]
+    spec = rules.spec
+    # A step holds one observation while it builds the next.
+    each = 2 * 4 * (spec.agents * (spec.obs_size + spec.actions) + spec.state_size)
+    check_memory(games * each, f"{games:,} games", "num_envs")
+    return batch_of(rules, games)
 
 
 def batch_of(rules: Rules, games: int) -> Batch | HostedBatch:

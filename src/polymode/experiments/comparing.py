@@ -12,7 +12,7 @@ from polymode.analysis.ranking import Comparison, rank_runs
 from polymode.envs.family import CUSTOM
 from polymode.envs.options import WORKER_OPTIONS
 from polymode.envs.registry import Env
-from polymode.errors import UsageError, whole_number
+from polymode.errors import UsageError, several, whole_number
 from polymode.experiments.cluster import checked_cluster, run_on_cluster
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.local import default_workers, run_in_workers
@@ -57,7 +57,7 @@ def compare(
     `left_out` names it. Settings are given as for `train`, and go to the methods that have them.
     `ray` is a cluster's address, where each run asks for `cpus` and `gpus`.
     """
-    methods = [methods] if isinstance(methods, str | type) else list(methods)
+    methods = several(methods, str)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
     options = plain_keys(read_options(config)) | plain_keys(settings) | given
     workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)

@@ -91,6 +91,8 @@ def write_plan(root: Path, plan: Mapping[Path, RunConfig], overwrite: bool) -> N
 
 
 def checked_grid(sweep: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    if not isinstance(sweep, Mapping):
+        raise UsageError(f"A sweep pairs settings with lists of values, and is not {sweep!r}.")
     grid = {}
     for key, values in plain_keys(sweep).items():
         if key in ("steps", "seed"):

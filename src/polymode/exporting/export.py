@@ -12,7 +12,7 @@ from jaxtyping import Array
 import polymode
 from polymode.errors import UsageError
 from polymode.extras import require
-from polymode.files import write_output
+from polymode.files import as_path, write_output
 from polymode.nets.actors.base import Noise
 from polymode.play.policy import Policy, open_policy
 from polymode.randomness import new_key
@@ -40,7 +40,7 @@ def export(
 
     A stochastic policy takes its noise as an input, unless `greedy` is set.
     """
-    path = Path(out).expanduser()
+    path = as_path("out", out)
     if path.suffix.lower() != ".onnx":
         raise UsageError(f"A policy is exported as a .onnx file, not as {path}.")
     require("onnx", "Exporting")

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 from numpy.random import Generator
 
@@ -16,7 +15,7 @@ from polymode.nets.config import NetworkConfig
 from polymode.nets.encoders import ENCODERS
 from polymode.nets.inputs import blank_view
 from polymode.nets.memory import MEMORIES
-from polymode.randomness import new_key
+from polymode.randomness import ShapesOnly, new_key
 from polymode.spec import ActionKind
 from polymode.types import Sharing, Task, Trajectory, View
 
@@ -84,7 +83,7 @@ class Method(ABC, Generic[Options, State]):
 
     def state_shapes(self) -> State:
         """The layout of a state. It takes no environment, and no memory."""
-        rng = np.random.default_rng(0)
+        rng = ShapesOnly()
         return jax.eval_shape(lambda: self.init(self.new_model(rng), blank_view(self.task, 1)))
 
     def actor_shapes(self) -> Actor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from polymode.envs.family import Rules
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.pool.pool import Pool, Script
 from polymode.errors import RunError
+from polymode.limits import check_memory
 from polymode.nets.actors.base import JointPolicy
 from polymode.play.games import (
     CompiledGames,
@@ -27,6 +29,8 @@ from polymode.play.preprocessing import Preprocessor
 from polymode.spec import Spec
 
 GAMES_AT_ONCE = 1024
+# An episode's return, length and behaviour figures, and the copies that summing them up takes.
+EPISODE_BYTES = 256
 # Takes a frame of one game: given the games, its place among them and the steps played so far.
 Camera = Callable[[Any, int, int], Any]
 
@@ -48,6 +52,10 @@ class Episodes:
     films: list[list[Any]] = field(default_factory=list)
 
 
+class PlayInterruptedError(Exception):
+    """`Player.interrupted` said to stop."""
+
+
 class Player:
     """Plays every episode that it begins to its end, so that short ones count no more often.
 
@@ -57,6 +65,8 @@ class Player:
     def __init__(self, rules: Rules, preprocessor: Preprocessor, hosted_games: int = 1) -> None:
         self.rules, self.preprocessor, self.hosted_games = rules, preprocessor, hosted_games
         self.pool: Pool | None = None
+        # Asked before every step.
+        self.interrupted: Callable[[], bool] = bool
         self._kernels = (
             hosted_kernel(preprocessor)
             if isinstance(rules, Hosted)
@@ -84,35 +94,46 @@ class Player:
         record: bool = False,
         camera: Camera | None = None,
     ) -> Episodes:
+        self._check_fits(episodes, record)
         team, log = Team(actor, seed, greedy), _Log(episodes, record, camera)
         with self.running():
             if pool := self.pool:
                 # Shared out beforehand, so that no result depends on which worker is faster.
                 count = len(pool.boards)
                 hosted = [HostedGames(self._kernels, team, pool, index) for index in range(count)]
-                pool.drive([_play(hosted[n], range(n, episodes, count), log) for n in range(count)])
+                pool.drive(
+                    [self._play(hosted[n], range(n, episodes, count), log) for n in range(count)]
+                )
             else:
                 size = -(-episodes // -(-episodes // GAMES_AT_ONCE))
                 for index, start in enumerate(range(0, episodes, size)):
                     games = CompiledGames(self._kernels, team, size, index)
-                    next(_play(games, range(start, min(start + size, episodes)), log), None)
+                    next(self._play(games, range(start, min(start + size, episodes)), log), None)
         return log.episodes(self.rules.spec, self.preprocessor.absent)
 
+    def _play(self, games: Games, waiting: range, log: "_Log") -> Script[None]:
+        """Each free game takes the next episode."""
+        playing = np.full(games.size, -1)
+        while (stepping := playing >= 0).any() or waiting:
+            if self.interrupted():
+                raise PlayInterruptedError
+            beginning = dict(zip(np.flatnonzero(~stepping).tolist(), waiting, strict=False))
+            playing[list(beginning)], waiting = list(beginning.values()), waiting[len(beginning) :]
+            step = yield from games.advance(stepping, beginning)
+            if step is not None:
+                log.add(playing[stepping], Step._make(column[stepping] for column in step))
+            log.film(games, playing)
+            if step is not None:
+                playing[stepping & step.ended] = -1
+        for figures in games.figures():
+            log.describe(figures)
 
-def _play(games: Games, waiting: range, log: "_Log") -> Script[None]:
-    """Each free game takes the next episode."""
-    playing = np.full(games.size, -1)
-    while (stepping := playing >= 0).any() or waiting:
-        beginning = dict(zip(np.flatnonzero(~stepping).tolist(), waiting, strict=False))
-        playing[list(beginning)], waiting = list(beginning.values()), waiting[len(beginning) :]
-        step = yield from games.advance(stepping, beginning)
-        if step is not None:
-            log.add(playing[stepping], Step._make(column[stepping] for column in step))
-        log.film(games, playing)
-        if step is not None:
-            playing[stepping & step.ended] = -1
-    for figures in games.figures():
-        log.describe(figures)
+    def _check_fits(self, episodes: int, record: bool) -> None:
+        spec = self.rules.spec
+        # A simulator may state no limit, so only one of its steps is counted.
+        steps = record * (1 if isinstance(self.rules, Hosted) else spec.max_steps)
+        each = EPISODE_BYTES + steps * 12 * (2 + spec.agents * prod(spec.action_shape))
+        check_memory(episodes * each, f"{episodes:,} episodes", "episodes")
 
 
 class _Log:

@@ -10,7 +10,7 @@ import numpy as np
 from polymode.envs.family import Rules
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
-from polymode.files import write_output
+from polymode.files import as_path, write_output
 from polymode.play.episodes import Episodes, Player
 from polymode.play.policy import Policy, open_policy
 from polymode.play.scores import summarise
@@ -43,7 +43,7 @@ def evaluate(
     `code` gives classes that the run needs, and `trust` imports whatever it names.
     """
     policy = open_policy(run, best, Consent(code, trust))
-    target = None if save is None else Path(save).expanduser()
+    target = None if save is None else as_path("save", save)
     if target is not None and target.suffix.lower() != ".npz":
         raise UsageError(f"Episodes are saved as a .npz file, not as {target}.")
     episodes = whole_number("episodes", episodes, 1, MAX_EPISODES)

@@ -18,7 +18,7 @@ from polymode.envs.painting import Painter
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
-from polymode.files import write_output
+from polymode.files import as_path, write_output
 from polymode.play.episodes import Camera, Episodes, Player
 from polymode.play.games import HostedGames
 from polymode.play.policy import open_policy
@@ -50,7 +50,7 @@ def render(
     **options: Any,
 ) -> Path:
     """Write a GIF of episodes, with `fps` steps a second. Other arguments are as in `evaluate`."""
-    path = Path(out).expanduser()
+    path = as_path("out", out)
     if path.suffix.lower() != ".gif":
         raise UsageError(f"An animation is written as a .gif file, not as {path}.")
     content = episode_gif(

@@ -12,7 +12,7 @@ from polymode.analysis.ranking import Comparison, Row, Table, rank_runs
 from polymode.analysis.records import Locations
 from polymode.envs.registry import Env
 from polymode.errors import UsageError
-from polymode.files import write_output
+from polymode.files import as_path, write_output
 from polymode.report.exports import export_files
 from polymode.report.figures.charts import draw_charts
 from polymode.report.figures.files import Picture, keep_figure, paper_style
@@ -37,7 +37,7 @@ def write_report(
 
     Figures, CSV files and marl-eval's JSON go beside it: for report.html, in report-files/.
     """
-    path = Path(out).expanduser()
+    path = as_path("out", out)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"A report is written as an .html file, not as {path}.")
     comparison = rank_runs(runs)

@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from polymode.errors import RunError, UsageError
-from polymode.files import write_atomically
+from polymode.files import as_path, write_atomically
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import OWN, Consent, remember
 from polymode.runs.migrations import FORMAT, migrated_config
@@ -32,7 +31,7 @@ FILES = RESULT, FAILURE, METRICS, BEST, POLICY, CHECKPOINT, CONFIG, INIT
 
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path("A run", path)
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()

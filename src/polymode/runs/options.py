@@ -1,7 +1,8 @@
 """Options as users give them: in a file, after `--set`, or as keywords."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import msgspec
 from polymode import text
 from polymode.envs.options import ENV_OPTIONS, EnvOptions
 from polymode.errors import UsageError, unknown
+from polymode.files import as_path
 from polymode.runs.settings import convert, literal
 from polymode.user_code import Code, looks_like_code
 
@@ -22,7 +24,7 @@ def read_options(source: str | PathLike[str] | Mapping[str, Any] | None) -> dict
     """A flat table of settings, with `steps` and `seed` if given. A run's config.json works too."""
     if source is None or isinstance(source, Mapping):
         return dict(source or {})
-    path = Path(source).expanduser()
+    path = as_path("config", source)
     if path.suffix.lower() not in text.SUFFIXES:
         raise UsageError(f"{path}: a config file ends in {', '.join(text.SUFFIXES)}.")
     try:
@@ -40,8 +42,18 @@ def read_options(source: str | PathLike[str] | Mapping[str, Any] | None) -> dict
             table["settings"] = {k: Code(v) if looks_like_code(v) else v for k, v in saved.items()}
     for group in _GROUPS:
         if isinstance(table.get(group), dict):
-            table |= table.pop(group)
+            inner = table.pop(group)
+            _refuse_repeats(path, [*table, *inner])
+            table |= inner
+    _refuse_repeats(path, table)
     return table
+
+
+def _refuse_repeats(path: Path, keys: Iterable[str]) -> None:
+    """Such as `eval-greedy` beside `eval_greedy`."""
+    counts = Counter(name for key in keys for name in plain_keys({key: None}))
+    if twice := [name for name, count in counts.items() if count > 1]:
+        raise UsageError(f"Cannot read the config file {path}: {twice[0]!r} is given twice.")
 
 
 def plain_keys(options: Mapping[str, Any]) -> dict[str, Any]:

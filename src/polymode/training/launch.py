@@ -17,21 +17,22 @@ from polymode.envs.features_check import check_features
 from polymode.envs.options import WORKER_OPTIONS, refuse_others
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env, open_environment
-from polymode.errors import RunError, UsageError, whole_number
+from polymode.errors import PolymodeError, RunError, UsageError, whole_number
 from polymode.methods.registry import MethodLike, find_method
 from polymode.play.run import Location, Run
 from polymode.processes import WorkerError
 from polymode.randomness import MAX_SEED
+from polymode.runs import tensors
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import OWN, Consent, GivenCode
-from polymode.runs.folder import CONFIG, RESULT, RunFolder
+from polymode.runs.folder import BEST, CHECKPOINT, CONFIG, POLICY, RESULT, RunFolder
 from polymode.runs.options import plain_keys, read_options, split_options
 from polymode.training.compile_cache import keep_compiled_programs
 from polymode.training.distributed.devices import Devices, checked_devices
 from polymode.training.distributed.sharded_program import ShardedProgram
 from polymode.training.hosted_program import HostedProgram
 from polymode.training.loop import Trainer
-from polymode.training.memory import check_fits
+from polymode.training.memory import check_fits, sizing
 from polymode.training.program import CompiledProgram, Program
 from polymode.training.signals import Interrupted
 from polymode.training.tracking.session import checked_trackers
@@ -124,7 +125,7 @@ def resume(
     trust: bool = False,
     **options: Any,
 ) -> Run | list[Run]:
-    """Finish a stopped run, or every run in a folder of seeds. A finished run is left as it is.
+    """Finish a stopped run, or every run in a folder of seeds. A finished run is only mended.
 
     `env` is for a run that was trained on a Python object. `options` are those of the workers.
     """
@@ -132,8 +133,18 @@ def resume(
     root = RunFolder(run)
     seeds = [] if root.has(CONFIG) else root.seed_folders()
     resumer = Resumer(env, devices, Consent(code, trust))
+    errors: list[PolymodeError] = []
     for folder in seeds or [root]:
-        resumer.finish(folder, root, options, quiet)
+        try:
+            resumer.finish(folder, root, options, quiet)
+        except PolymodeError as error:
+            errors.append(error)
+    if errors and len(seeds) > 1:
+        causes = "\n".join(dict.fromkeys(map(str, errors)))
+        kind = UsageError if all(isinstance(error, UsageError) for error in errors) else RunError
+        raise kind(f"{len(errors)} of {len(seeds)} runs did not finish.\n{causes}")
+    if errors:
+        raise errors[0]
     return [Run(folder.path) for folder in seeds] or Run(root.path)
 
 
@@ -149,8 +160,7 @@ class Resumer:
     def finish(
         self, folder: RunFolder, root: RunFolder, options: Mapping[str, Any], quiet: bool
     ) -> None:
-        folder.read_config()
-        if folder.has(RESULT):
+        if _is_finished(folder):
             return
         config = folder.open(self._consent)
         wanted = config.program_key, options
@@ -161,6 +171,22 @@ class Resumer:
         self._compiled = wanted, program
         with folder.locked():
             _finish(folder, config, program, root, quiet)
+
+
+def _is_finished(folder: RunFolder) -> bool:
+    """Not if a file is damaged that the checkpoint can restore."""
+    config = folder.read_config()
+    if not folder.has(RESULT):
+        return False
+    if not folder.has(CHECKPOINT):
+        return bool(tensors.read_arrays(folder.path / POLICY, config))
+    try:
+        for name in POLICY, BEST:
+            tensors.read_arrays(folder.path / name, config)
+        return bool(folder.read_result() and folder.read_metrics())
+    except UsageError as error:
+        print(f"{error} Restoring it from the checkpoint.", file=sys.stderr)
+        return False
 
 
 def open_checked(env: Env, options: Mapping[str, Any]) -> tuple[Definition, Rules]:
@@ -214,7 +240,7 @@ def _finish(
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
             raise
-        raise RunError("Training ran out of memory. Lower num_envs, rollout or width.") from error
+        raise RunError(f"Training ran out of memory. Lower {sizing(config.settings)}.") from error
 
 
 def _unused_path(config: RunConfig) -> Path:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 from polymode.errors import RunError, UsageError
+from polymode.play.episodes import PlayInterruptedError
 from polymode.play.scores import merit, summarise
 from polymode.processes import WorkerError
 from polymode.runs import tensors
@@ -81,14 +83,18 @@ class Trainer:
             self.folder.upgrade()
             self._save()
             self._tracking.send(self.history.rows)
+            self.program.player.interrupted = lambda: bool(signals)
             try:
-                with self.program.running():
+                # An evaluation that is cut short is played again when the run goes on.
+                with self.program.running(), suppress(PlayInterruptedError):
                     self._train(display, signals)
             except WorkerError:
                 self._save()
                 raise
+            finally:
+                self.program.player.interrupted = bool
             self._save()
-            if self.steps >= config.steps:
+            if self.history.rows and self.history.rows[-1]["steps"] >= config.steps:
                 self._write_result()
         if signals:
             raise Interrupted(f"Stopped at step {self.steps:,}.", signals[0])

@@ -1,9 +1,10 @@
 """Refusing a run that cannot fit in memory, before it starts."""
 
-import jax
-
 from polymode.errors import UsageError
+from polymode.limits import bytes_of, check_memory
 from polymode.machine import available_bytes
+from polymode.methods.settings import ReplaySettings, Settings
+from polymode.nets.inputs import seat_size
 from polymode.training.program import Program
 
 # Writing a checkpoint briefly holds two more copies of the state.
@@ -11,13 +12,30 @@ COPIES = 3
 
 
 def check_fits(program: Program) -> None:
-    size = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(program.shapes))
-    available = available_bytes()
-    if COPIES * size > available:
-        replays = "buffer_steps" in program.settings.__struct_fields__
-        what = "replay buffer and networks" if replays else "networks and games"
+    settings, size = program.settings, bytes_of(program.shapes)
+    if COPIES * size > (free := available_bytes()):
+        buffer = bytes_of(getattr(program.shapes.learner, "buffer", None))
+        what = "replay buffer and networks" if buffer else "networks and games"
+        lower = "buffer_steps" if 2 * buffer > size else "width, depth or num_envs"
         raise UsageError(
             f"The {what} would take {size / 1e9:,.1f} GB ({COPIES * size / 1e9:,.1f} GB while a "
-            f"checkpoint is written), and {available / 1e9:,.1f} GB of memory is free. "
-            f"Lower {'buffer_steps' if replays else 'width or num_envs'}."
+            f"checkpoint is written), and {free / 1e9:,.1f} GB of memory is free. Lower {lower}."
         )
+    check_memory(size + _update_bytes(program), "One update", sizing(settings))
+
+
+def sizing(settings: Settings) -> str:
+    """The settings that decide how much memory an update takes."""
+    if isinstance(settings, ReplaySettings) and settings.batch_size > settings.num_envs:
+        return "batch_size, rollout or width"
+    return "num_envs, rollout or width"
+
+
+def _update_bytes(program: Program) -> int:
+    """A lower bound: the rollout, and one gradient step's inputs and hidden layers."""
+    settings, task = program.settings, program.method.task
+    rows = settings.batch_steps // getattr(settings, "minibatches", 1)
+    if isinstance(settings, ReplaySettings):
+        rows = settings.batch_size * settings.rollout
+    per_row = 4 * (seat_size(task) + 2 * settings.width * settings.depth)
+    return task.seats * (settings.batch_steps * task.spec.obs_size + rows * per_row)

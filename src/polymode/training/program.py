@@ -26,7 +26,7 @@ from polymode.nets.actors.latent import playable
 from polymode.nets.inputs import blank_view
 from polymode.play.episodes import Episodes, Player
 from polymode.play.preprocessing import Preprocessor
-from polymode.randomness import new_key
+from polymode.randomness import ShapesOnly, new_key
 from polymode.runs.config import RunConfig
 from polymode.stored import stored_as
 from polymode.training.rollout import EpisodeStats, Games, new_games, roll_out
@@ -124,7 +124,9 @@ class Program(ABC):
     @cached_property
     def shapes(self) -> TrainState:
         """The shapes and types of a state, without its memory."""
-        return jax.eval_shape(lambda: self.init(0))
+        return jax.eval_shape(
+            lambda: self._start(self.method.new_model(ShapesOnly()), np.uint32(0))
+        )
 
     def actor(self, state: TrainState) -> Actor:
         return self.method.actor(state.learner)

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from polymode.envs.batching import checked_actions
+from polymode.envs.batching import check_range, checked_actions
 from polymode.envs.pool.board import Order
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.pool.pool import Script, SeedStreams
 from polymode.errors import UsageError
-from polymode.randomness import entropy_of, new_key
+from polymode.randomness import as_key, entropy_of
 from polymode.types import Observation, Outcome
 
 
@@ -36,7 +36,7 @@ class HostedBatch:
         self._seeds: list[SeedStreams] = []
 
     def reset(self, key: PRNGKeyArray | int) -> tuple[None, Observation]:
-        pool, entropy = self._pool, entropy_of(new_key(key) if isinstance(key, int) else key)
+        pool, entropy = self._pool, entropy_of(as_key(key))
         self._seeds = pool.seed_streams(entropy)
         pool.drive([seeds.begin() for seeds in self._seeds])
         return None, _joined([seen_on(board) for board in pool.boards])
@@ -45,6 +45,8 @@ class HostedBatch:
         if not self._seeds:
             raise UsageError("Call reset before step.")
         chosen = np.asarray(checked_actions(self.spec, self.num_envs, actions))
+        boards = self._pool.boards
+        check_range(self.spec, chosen, lambda: np.concatenate([x["legal"].any(-1) for x in boards]))
 
         def script(seeds: SeedStreams, games: np.ndarray) -> Script[tuple[Observation, Outcome]]:
             board = seeds.board

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from polymode.analysis.payoff import Analysis
 from polymode.envs.matrix.table import TIE, PayoffTable
 from polymode.errors import UsageError
+from polymode.files import write_output
 
 MAX_SIDE = 256
 MAX_TICKS, MAX_ANNOTATED_SIDE, MAX_OUTLINED_SIDE = 16, 8, 40
@@ -72,11 +73,7 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     path, picture = Path(path), io.BytesIO()
     with literal_text():
         figure.savefig(picture, format=picture_format(path), dpi=160, bbox_inches="tight")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(picture.getvalue())
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror} ({error.filename}).") from None
+    write_output(path, picture.getvalue())
 
 
 def draw_analysis(

@@ -200,6 +200,16 @@ def test_smac_tells_wins_timeouts_and_lost_connections_apart(standin):
     assert simulator.step(np.array([2, 2])) == polymode.Result(0, broken=True)
 
 
+@pytest.mark.parametrize("drops", [0, 1])
+def test_an_unfinished_smac_episode_leaves_no_game_process_behind(standin, drops):
+    simulator = build("smac", "2m", env_args={"drops": drops})
+    for seed in range(3):
+        simulator.reset(seed)
+        simulator.step(np.array([1, 1]))
+    simulator.close()
+    assert simulator.env.processes == 0
+
+
 def test_smac_without_the_game_says_how_to_get_it(standin):
     with pytest.raises(polymode.UsageError, match=r"did not start.*SC2PATH.*smax:3m"):
         polymode.make("smac:2m", env_args={"installed": False})

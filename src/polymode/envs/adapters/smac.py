@@ -14,7 +14,8 @@ NO_OP = 0
 HOW_TO_INSTALL = (
     "Install StarCraft II and SMAC's maps as github.com/oxwhirl/smac describes, set SC2PATH, and "
     "run `pip install git+https://github.com/oxwhirl/smac.git` (the package called smac on PyPI "
-    "is another project). Without the game, train on smax:MAP, such as smax:3m."
+    "is another project) in a virtual environment of its own, as it needs protobuf below 3.21. "
+    "Without the game, train on smax:MAP, such as smax:3m."
 )
 
 
@@ -52,6 +53,9 @@ class Smac(Simulator):
             self.env.reset()
         except Exception as error:
             raise UsageError(f"StarCraft II did not start: {error} {HOW_TO_INSTALL}") from error
+        # Until it has counted an episode, each reset starts another game process, leaves the last
+        # one running, and adds again to the total by which it scales rewards.
+        self.env._episode_count = 1
 
     def step(self, actions: NDArray) -> Result:
         self.unplayed = False

@@ -12,7 +12,7 @@ class StarCraft2Env:
             raise KeyError(map_name)
         self.rng = np.random.default_rng(seed)
         self.continuing_episode, self.drops, self.installed = continuing_episode, drops, installed
-        self.clock = None
+        self.clock, self._episode_count, self.processes = None, 0, 0
 
     def get_env_info(self):
         sizes = {"n_agents": 2, "n_actions": 3, "obs_shape": 2, "state_shape": 3}
@@ -22,6 +22,7 @@ class StarCraft2Env:
         if not self.installed:
             raise RuntimeError("Expected to find StarCraft II installed at '~/StarCraftII'.")
         assert self.clock != 0, "reset twice in a row"
+        self.processes += self._episode_count == 0
         self.clock, self.health, self.over = 0, 4, False
         return self.get_obs(), self.get_state()
 
@@ -38,6 +39,7 @@ class StarCraft2Env:
         self.over = self.health == 0 or self.clock == 5
         if self.over and self.health and self.continuing_episode:
             info["episode_limit"] = True
+        self._episode_count += self.over
         return damage, self.over, info
 
     def get_avail_actions(self):
@@ -51,4 +53,4 @@ class StarCraft2Env:
         return np.array([self.health, self.clock < 2, 1], np.float32)
 
     def close(self):
-        pass
+        self.processes -= 1

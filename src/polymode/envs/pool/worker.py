@@ -4,10 +4,13 @@ import numpy as np
 
 from polymode.envs.pool.board import Order, map_board
 from polymode.envs.pool.factory import SimulatorFactory
+from polymode.envs.pool.seeding import seed_globals, state_of_globals
 from polymode.envs.pool.survey import Survey, survey
 from polymode.envs.simulator import Result, Simulator
+from polymode.errors import UsageError
 from polymode.processes import Pulse
 from polymode.spec import Spec
+from polymode.user_code import blamed_on
 
 MAX_BROKEN_IN_A_ROW = 25
 
@@ -17,11 +20,16 @@ class SimulatorServer:
 
     def __init__(self, factory: SimulatorFactory, board_file: int, pulse: Pulse) -> None:
         self.factory, self.board_file, self.pulse = factory, board_file, pulse
+        seed_globals(0)
+        before = state_of_globals()
         # The others are built when they are first needed.
         self.games: dict[int, Simulator] = {0: factory()}
+        # If the factory drew from them, every worker's first game is the same in every run.
+        self.rebuild_first = state_of_globals() != before
 
     def survey(self) -> Survey:
-        return survey(self.games[0], self.factory.options.time_limit, self.pulse)
+        with blamed_on("In random play, the environment"):
+            return survey(self._seeded_game(0, 0), self.factory.options.time_limit, self.pulse)
 
     def attach(self, spec: Spec, games: int) -> None:
         board = map_board(self.board_file, spec, games)
@@ -75,8 +83,30 @@ class SimulatorServer:
         return Result(result.reward, result.terminated, cut, result.won)
 
     def _reset(self, index: int) -> None:
-        if index not in self.games:
-            self.games[index] = self.factory()
-        self.pulse()
-        self.games[index].reset(int(self.board["seed"][index]))
+        seed = int(self.board["seed"][index])
+        self._seeded_game(index, seed).reset(seed)
         self.clocks[index], self.board["began"][index] = 0, True
+
+    def _seeded_game(self, index: int, seed: int) -> Simulator:
+        """The game, built if need be, with the global generators seeded for its next episode."""
+        if index == 0 and self.rebuild_first:
+            self.rebuild_first = False
+            self.games.pop(0).close()
+        if index not in self.games:
+            # Not the episode's own seed, whose draws the constructor's would repeat.
+            seed_globals(seed ^ 1)
+            game = self.factory()
+            if any(_played_by(game) is _played_by(other) for other in self.games.values()):
+                raise UsageError(
+                    "The factory returned one environment twice. Make a new one in it."
+                )
+            self.games[index] = game
+        self.pulse()
+        seed_globals(seed)
+        return self.games[index]
+
+
+def _played_by(game: Simulator) -> object:
+    """The environment behind one of our adapters."""
+    env = getattr(game, "env", None) if type(game).__module__.startswith("polymode.") else None
+    return game if env is None else getattr(env, "unwrapped", env)

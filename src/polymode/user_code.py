@@ -7,14 +7,21 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from polymode.errors import PolymodeError, UsageError, unknown
+from polymode.siblings import package_of, search_also, siblings_first
 
 # Libraries of tasks that we adapt. Naming one of their tasks is not naming code.
 ADAPTED_PACKAGES = "pettingzoo", "mpe2", "lbforaging", "rware"
+# The extra of ours that installs each.
+_EXTRAS = dict.fromkeys(("pettingzoo", "mpe2"), "pettingzoo")
+_EXTRAS |= dict.fromkeys(("gymnasium", "lbforaging", "rware"), "gym")
+# A file of such a name beside a task is a script about the library, and must not stand in for it.
+_LIBRARIES = frozenset({*_EXTRAS, "gym", "jax", "jaxmarl", "numpy", "polymode", "torch"})
 
 
 class Code(str):
@@ -37,7 +44,7 @@ class Code(str):
         source, file = thing.__module__, getattr(module, "__file__", None) or ""
         if getattr(module, name, None) is not thing:
             source = cls.NOWHERE
-        elif source != cls.NOWHERE and not module.__package__ and file.endswith(".py"):  # type: ignore[union-attr]
+        elif source != cls.NOWHERE and file.endswith(".py") and not _has_full_name(module):
             source = file
         return cls.typed(f"{source}:{name}").holding(thing)
 
@@ -76,6 +83,11 @@ class Code(str):
         if missing := sorted(getattr(self.value, "__abstractmethods__", ())):
             raise UsageError(f"{self} must define {', '.join(missing)}.")
         return self
+
+
+def _has_full_name(module: Any) -> bool:
+    """Whether it was imported as part of a package, and not by its path."""
+    return bool(module.__package__) and "__source__" not in vars(module)
 
 
 def looks_like_code(text: Any) -> bool:
@@ -117,34 +129,50 @@ def blamed_on(what: str) -> Iterator[None]:
 _CONTEXTLIB = contextmanager.__code__.co_filename
 
 
-def import_package(name: str, install: str) -> ModuleType:
+def import_package(name: str, install: str | None = None) -> ModuleType:
     """Import a module. If it is missing, the error ends with `install`."""
     with blamed_on(f"Importing {name}"):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
-            raise UsageError(f"Cannot import {error.name}. {install}") from None
+            advice = install or _advice(name, error.name or name)
+            raise UsageError(f"Cannot import {error.name}. {advice}") from None
 
 
-def import_user_module(source: str, install: str = "Is it installed?") -> ModuleType:
+def _advice(wanted: str, missing: str) -> str:
+    package, _, inside = wanted.partition(".")
+    if missing in _EXTRAS:
+        return install_advice(_EXTRAS[missing])
+    if missing.partition(".")[0] == package and missing != package:
+        return f"The installed {package} has no such module."
+    if package == "pettingzoo" and inside:
+        # Each group of its tasks has an extra of its own.
+        return f"Is it installed? pip install 'pettingzoo[{inside.partition('.')[0]}]'"
+    return "Is it installed?"
+
+
+def import_user_module(source: str) -> ModuleType:
     """A `.py` file, or a module that is installed or in the current folder."""
     if not source.endswith(".py"):
         if source.partition(".")[0] not in ADAPTED_PACKAGES:
-            _search_also(Path.cwd())
-        return import_package(source, install)
+            search_also(Path.cwd())
+        return import_package(source)
     path = Path(source).expanduser().resolve()
     # A name of its own, so that a file called random.py hides nothing.
     name = f"polymode_user_{zlib.crc32(bytes(path)):x}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    # Inside its package, so that its relative imports work.
+    packages = [folder.name for folder in package_of(path) if path.stem != "__init__"]
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(".".join([*packages, name]), path, loader=loader)
+    if not path.is_file() or spec is None:
         raise UsageError(f"There is no file {path}.")
-    if name not in sys.modules or sys.modules[name].__source__ != path.read_bytes():
-        _search_also(path.parent)
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        vars(module)["__source__"] = None
-        with blamed_on(f"Importing {path.name}"):
-            spec.loader.exec_module(module)
-        vars(module)["__source__"] = path.read_bytes()
+    with siblings_first(path, _LIBRARIES):
+        if name not in sys.modules or sys.modules[name].__source__ != path.read_bytes():
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            vars(module).update(__name__=name, __source__=None)
+            with blamed_on(f"Importing {path.name}"):
+                loader.exec_module(module)
+            vars(module)["__source__"] = path.read_bytes()
     return sys.modules[name]
 
 
@@ -161,11 +189,6 @@ def find_factory(target: str) -> Callable[..., Any]:
 def call_factory(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     with blamed_on(f"{getattr(factory, '__name__', 'The factory')}()"):
         return factory(**arguments)
-
-
-def _search_also(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
 
 
 def install_advice(extra: str) -> str:

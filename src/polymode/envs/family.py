@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from polymode.envs.adapters.pettingzoo import is_registry_id
 from polymode.envs.base import Environment
 from polymode.envs.features import Features
 from polymode.envs.options import refuse_others
@@ -38,7 +39,8 @@ class Definition:
         """Whether building it calls code that the name chooses, outside the adapted libraries."""
         target = str(self.data.get("target"))
         if self.family == "pettingzoo":
-            return ":" in target or target.partition(".")[0] not in ADAPTED_PACKAGES
+            adapted = target.partition(".")[0] in ADAPTED_PACKAGES and not target.endswith(".py")
+            return ":" in target or not (adapted or is_registry_id(target))
         if self.family == "gym":
             return target.rpartition(":")[0] not in ("", *ADAPTED_PACKAGES)
         return self.family == CODE

@@ -63,10 +63,12 @@ def define(name: str, options: Mapping[str, Any] | None = None) -> Definition:
     given, _, argument = name.strip().partition(":")
     key = given.lower().replace("_", "-")
     if key not in _NAMED:
-        if _is_code(given, argument):
+        # A path may hold colons of its own, as C:\tasks\env.py does.
+        source, _, function = name.strip().rpartition(":")
+        if _is_code(source, function) and (source == given or source.endswith(".py")):
             return Definition(name.strip(), CODE, read_code(name.strip()))
-        if given.endswith(".py"):
-            raise UsageError(f"Name the function that makes the environment: {given}:FACTORY")
+        if files := [text for text in (given, source, name.strip()) if text.endswith(".py")]:
+            raise UsageError(f"Name the function that makes the environment: {files[0]}:FACTORY")
         if Path(name).suffix.lower() in SUFFIXES and not argument:
             raise UsageError(f"Unknown environment {name!r}. For a payoff table: matrix:{name}")
         raise unknown("environment", given, _NAMED)

@@ -37,11 +37,11 @@ def adapter_for(env: Any) -> Callable[[Any, str], Simulator]:
         return TurnBased
     if callable(getattr(env, "action_space", None)):
         return Parallel
-    if hasattr(env, "action_space") and hasattr(env, "unwrapped"):
+    if all(hasattr(env, name) for name in ("action_space", "observation_space", "reset", "step")):
         return adapt_gymnasium
     raise UsageError(
-        f"The factory returned {type(env).__name__}, not a PettingZoo, Gymnasium or JaxMARL "
-        "environment, a polymode.Simulator or a polymode.Environment."
+        f"The factory returned {type(env).__name__}, not a PettingZoo, Gymnasium, Gym or "
+        "JaxMARL environment, a polymode.Simulator or a polymode.Environment."
     )
 
 

@@ -1,16 +1,19 @@
 """PettingZoo environments, parallel and turn-based."""
 
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.envs.adapters.spaces import Team
+from polymode.envs.adapters.rewards import MoveRewards
+from polymode.envs.adapters.spaces import WATCHING, Team, if_still_there
 from polymode.envs.simulator import Result, Sight, Simulator
-from polymode.errors import UsageError
-from polymode.user_code import find_factory, import_user_module, install_advice
+from polymode.errors import UsageError, unknown
+from polymode.user_code import find_factory, import_package, import_user_module
 
 
 class _PettingZoo(Simulator):
@@ -21,7 +24,6 @@ class _PettingZoo(Simulator):
             raise UsageError("The environment must list every agent in possible_agents.")
         self.env = env
         state_size = self._state_size()
-        self.has_state = state_size is not None
         self.team = Team(
             {agent: env.observation_space(agent) for agent in env.possible_agents},
             {agent: env.action_space(agent) for agent in env.possible_agents},
@@ -40,23 +42,26 @@ class _PettingZoo(Simulator):
             return None
 
     def _state(self) -> Any:
-        return self.env.state() if self.has_state else None
+        return self.env.state()
 
     def draw(self) -> NDArray[np.uint8] | None:
-        drawable = getattr(self.env.unwrapped, "render_mode", None) == "rgb_array"
-        return self.env.render() if drawable else None
+        game = getattr(self.env, "unwrapped", self.env)
+        return self.env.render() if getattr(game, "render_mode", None) == "rgb_array" else None
 
     def close(self) -> None:
-        self.env.close()
+        if hasattr(self.env, "close"):
+            self.env.close()
 
 
 class Parallel(_PettingZoo):
     def reset(self, seed: int) -> None:
         started = self.env.reset(seed=seed)
+        # Earlier releases gave no infos.
+        started = (started, {}) if isinstance(started, Mapping) else started
         if not isinstance(started, tuple) or len(started) != 2:
             raise UsageError("reset() must return (observations, infos).")
-        self.observations, self.infos = started
-        self.present = list(self.env.agents)
+        self.observations, self.infos = (table or {} for table in started)
+        self.present, self.over = list(self.env.agents), False
 
     def step(self, actions: NDArray) -> Result:
         acting = self.present
@@ -65,21 +70,18 @@ class Parallel(_PettingZoo):
             raise UsageError(
                 "step() must return (observations, rewards, terminations, truncations, infos)."
             )
-        self.observations, rewards, ended, cut, self.infos = stepped
+        self.observations, rewards, ended, cut, self.infos = (table or {} for table in stepped)
         reward = self.team.reward([rewards.get(agent, 0) for agent in acting])
         self.present = [a for a in self.env.agents if not (ended.get(a) or cut.get(a))]
         if self.present:
             return Result(reward)
         # Those that the clock stopped are shown once more, to bootstrap from.
-        self.present = [agent for agent in acting if cut.get(agent) and not ended.get(agent)]
+        self.present, self.over = [a for a in acting if cut.get(a) and not ended.get(a)], True
         return Result(reward, not self.present, bool(self.present))
 
     def observe(self) -> Sight:
-        if missing := [agent for agent in self.present if agent not in self.observations]:
-            raise UsageError(f"The agent {missing[0]!r} is in the game but has no observation.")
-        observations = {agent: self.observations[agent] for agent in self.present}
-        infos = {agent: self.infos.get(agent) for agent in self.present}
-        return self.team.sight(observations, infos, self._state())
+        shown = [(a, self.observations.get(a), self.infos.get(a)) for a in self.present]
+        return self.team.sight(shown, self._state, self.over)
 
 
 class TurnBased(_PettingZoo):
@@ -87,15 +89,24 @@ class TurnBased(_PettingZoo):
 
     turn_based = True
 
+    def __init__(self, env: Any, team_reward: str) -> None:
+        super().__init__(env, team_reward)
+        self.rewards = MoveRewards(env)
+
     def reset(self, seed: int) -> None:
         self.env.reset(seed=seed)
+        self.rewards.reset()
+        self.stopped: list[Any] = []
 
     def step(self, actions: NDArray) -> Result:
-        env, present = self.env, self._present()
-        env.step(self.team.action(env.agent_selection, actions))
-        reward = self.team.reward([env.rewards.get(agent, 0) for agent in present])
+        env, present, mover = self.env, self._present(), self.env.agent_selection
+        env.step(self.team.action(mover, actions))
+        paid = self.rewards.of_move(mover)
+        reward = self.team.reward([paid.get(agent, 0) for agent in present])
         if not self._present():
-            cut = any(env.truncations[a] and not env.terminations[a] for a in env.agents)
+            last = list(env.agents) or present
+            cut = any(env.truncations.get(a) and not env.terminations.get(a) for a in last)
+            self.stopped = last
             return Result(reward, not cut, cut)
         for _ in env.possible_agents:
             if env.agent_selection not in self._present():
@@ -103,20 +114,56 @@ class TurnBased(_PettingZoo):
         return Result(reward)
 
     def observe(self) -> Sight:
+        return self.team.sight(self._shown(), self._state, bool(self.stopped))
+
+    def _shown(self) -> Iterator[tuple[Any, Any, Any]]:
         env, mover = self.env, self.env.agent_selection
-        observations = {agent: env.observe(agent) for agent in self._present() or env.agents}
-        return self.team.sight(observations, {mover: env.infos.get(mover)}, self._state())
+        if self.stopped and mover not in self.stopped:
+            mover = self.stopped[0]
+        # A mask that observe() writes to a shared info must be read before the next call.
+        for agent in self.stopped or self._present():
+            seen = if_still_there(env.observe, agent) if self.stopped else env.observe(agent)
+            yield agent, seen, env.infos.get(agent) if agent == mover else WATCHING
 
     def _present(self) -> list[Any]:
         env = self.env
-        return [a for a in env.agents if not (env.terminations[a] or env.truncations[a])]
+        return [a for a in env.agents if not (env.terminations.get(a) or env.truncations.get(a))]
+
+
+def is_registry_id(target: str) -> bool:
+    """Such as sisl/pursuit-v6. No module or file has a name of this form."""
+    return re.fullmatch(r"[\w-]+/[\w-]+", target) is not None
 
 
 def find_pettingzoo(target: str) -> Callable[..., Any]:
-    if ":" in target:
+    source, _, name = target.rpartition(":")
+    if source and name.isidentifier():
         return find_factory(target)
-    module = import_user_module(target, install_advice("pettingzoo"))
+    if source or is_registry_id(name):
+        # A module registers its tasks when it is imported.
+        import_user_module(source or ("mpe2" if name.startswith("mpe/") else "pettingzoo"))
+        return _registered(name)
+    module = import_user_module(target)
     for name in "parallel_env", "env":
         if callable(getattr(module, name, None)):
             return getattr(module, name)
     raise UsageError(f"The module {target} has neither parallel_env() nor env().")
+
+
+def _registered(name: str) -> Callable[..., Any]:
+    pettingzoo = import_package("pettingzoo")
+    if not hasattr(pettingzoo, "make"):
+        raise UsageError(
+            f"PettingZoo {pettingzoo.__version__} has no registry in which to find {name}. "
+            "Upgrade it, or name the task's module."
+        )
+    for kind in "parallel", "aec":
+        try:
+            entry_point = pettingzoo.spec(kind, name).entry_point
+        except pettingzoo.env_registry.exceptions.PettingZooRegistryError:
+            continue
+        if isinstance(entry_point, str):
+            # PettingZoo's own error does not say which module is missing.
+            import_package(entry_point.partition(":")[0])
+        return partial(pettingzoo.make, kind, name)
+    raise unknown("PettingZoo id", name, pettingzoo.parallel_registry | pettingzoo.aec_registry)

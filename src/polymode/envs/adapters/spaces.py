@@ -1,6 +1,6 @@
 """From agents with Gymnasium spaces to the padded arrays of a `Spec`, and back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,10 @@ from polymode.errors import UsageError
 from polymode.spec import ObsPart, Spec
 
 MASK = "action_mask"
+# Where a dictionary holds the part that its space describes.
+_OBSERVED = "observation", "obs"
+# In place of the info of an agent that may not act.
+WATCHING = object()
 
 
 def _kind(space: Any) -> str:
@@ -33,6 +37,10 @@ def _choices(name: str, space: Any) -> tuple[int, ...]:
         f"The action space of {name} is {space}. polymode takes Discrete, MultiDiscrete, "
         "MultiBinary or a Box of floats, and a team cannot mix a Box with the others."
     )
+
+
+def _start(space: Any) -> Any:
+    return getattr(space, "start", 0)
 
 
 def _bounds(space: Any) -> tuple[tuple[float | None, float | None], ...]:
@@ -67,7 +75,12 @@ def flatten(name: str, space: Any, value: Any) -> NDArray:
     """An observation as one row, without any action mask. A discrete part becomes one-hot."""
     match _kind(space):
         case "Box" | "MultiBinary":
-            array = np.asarray(value, np.float32)
+            try:
+                array = np.asarray(value, np.float32)
+            except (TypeError, ValueError):
+                raise UsageError(
+                    f"{name} is a {type(value).__name__}, and its space says {space}."
+                ) from None
             if array.shape != space.shape and array.squeeze().shape != _squeezed(space.shape):
                 raise UsageError(
                     f"{name} has shape {array.shape}, and its space says {space.shape}."
@@ -81,13 +94,31 @@ def flatten(name: str, space: Any, value: Any) -> NDArray:
         case "Tuple":
             parts = [flatten(f"{name}[{i}]", part, value[i]) for i, part in enumerate(space)]
         case "Discrete" | "MultiDiscrete":
-            counts, indices = _choices(name, space), np.ravel(value - space.start)
+            counts, indices = _choices(name, space), np.ravel(np.subtract(value, _start(space)))
             if len(indices) != len(counts) or ((indices < 0) | (indices >= counts)).any():
                 raise UsageError(f"{name} is {value!r}, outside its space {space}.")
             parts = [np.arange(n) == index for n, index in zip(counts, indices, strict=True)]
         case _:
             raise UsageError(f"{name} has the space {space}, which is no fixed row of numbers.")
     return np.concatenate([np.zeros(0, np.float32), *parts])
+
+
+def described(space: Any, value: Any) -> Any:
+    """An agent's observation as its space has it, where only one of them adds a dictionary."""
+    keys = [key for key in space.spaces if key != MASK] if _kind(space) == "Dict" else None
+    if not isinstance(value, Mapping):
+        return {keys[0]: value} if keys and len(keys) == 1 else value
+    if keys is not None and all(key in value for key in keys):
+        return value
+    others = [key for key in value if key != MASK]
+    inner = others if keys is None and len(others) == 1 else [k for k in _OBSERVED if k in value]
+    return described(space, value[inner[0]]) if inner else value
+
+
+def is_entry_of(space: Any, value: Mapping[str, Any]) -> bool:
+    """Whether a dictionary is an observation of this space, and not an info."""
+    keys = set(space.spaces) - {MASK} if _kind(space) == "Dict" else None
+    return any(key in value for key in keys or _OBSERVED)
 
 
 def parts_of(space: Any, name: str = "") -> tuple[ObsPart, ...]:
@@ -111,6 +142,14 @@ def common_parts(each: Iterable[tuple[ObsPart, ...]]) -> tuple[ObsPart, ...] | N
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(size for size in shape if size != 1)
+
+
+def if_still_there(look: Callable[..., Any], *arguments: Any) -> Any:
+    """None where a simulator has cleared away, at the end of an episode, what we ask for."""
+    try:
+        return look(*arguments)
+    except (LookupError, AttributeError, TypeError, ValueError, AssertionError):
+        return None
 
 
 class Team:
@@ -141,23 +180,42 @@ class Team:
             **actions,
         )
         self._exists = self.spec.all_legal()
+        self._own_state = state_size is not None
+        self._last = Sight(np.zeros((self.spec.agents, size)), self._exists, ())
 
     def sight(
-        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], state: Any = None
+        self,
+        shown: Iterable[tuple[Any, Any, Any]],
+        state: Callable[[], Any] | None = None,
+        final: bool = False,
     ) -> Sight:
-        """Every agent in `infos` may act; the others in `observations` only watch."""
+        """`shown` gives agents with their observations and infos; the info WATCHING bars acting.
+
+        Each is copied before the next is asked for, because a simulator may refill one array.
+        What the `final` step of an episode leaves out stays as it was last seen.
+        """
         obs = np.zeros((self.spec.agents, self.spec.obs_size), np.float32)
         legal = np.zeros_like(self._exists)
-        for agent, value in observations.items():
+        for agent, value, info in shown:
             if agent not in self.rows:
                 raise UsageError(f"The agent {agent!r} is not among possible_agents.")
-            row = self.rows[agent]
-            flat = flatten(f"The observation of {agent}", self.observation_spaces[agent], value)
-            obs[row, : len(flat)] = flat
-            if agent in infos:
-                holder = value if isinstance(value, Mapping) and MASK in value else infos[agent]
-                self._allow(legal[row], agent, holder.get(MASK) if holder else None)
-        return Sight(obs, legal, obs.reshape(-1) if state is None else np.ravel(state))
+            row, space = self.rows[agent], self.observation_spaces[agent]
+            if value is not None:
+                flat = flatten(f"The observation of {agent}", space, described(space, value))
+                obs[row, : len(flat)] = flat
+            elif final or info is WATCHING:
+                obs[row] = np.asarray(self._last.obs)[row] * final
+            else:
+                raise UsageError(f"The agent {agent!r} is in the game but has no observation.")
+            if info is not WATCHING:
+                holders = [h for h in (value, info) if isinstance(h, Mapping) and MASK in h]
+                self._allow(legal[row], agent, holders[0][MASK] if holders else None)
+        world: Any = obs
+        if state and self._own_state:
+            world = if_still_there(state) if final else state()
+            world = self._last.state if world is None and final else np.array(world, np.float32)
+        self._last = Sight(obs, legal, np.ravel(world))
+        return self._last
 
     def action(self, agent: Any, actions: NDArray) -> Any:
         space, row = self.action_spaces[agent], actions[self.rows[agent]]
@@ -165,8 +223,8 @@ class Team:
             return own_action(space, row)
         # An agent whose mask allows nothing must still be sent something.
         if self.spec.action_kind == "discrete":
-            return max(int(row), 0) + int(space.start)
-        return own_action(space, np.maximum(row, 0)) + getattr(space, "start", 0)
+            return max(int(row), 0) + int(_start(space))
+        return own_action(space, np.maximum(row, 0)) + _start(space)
 
     def reward(self, rewards: Sequence[float]) -> float:
         total = sum(np.asarray(reward, float).item() for reward in rewards)

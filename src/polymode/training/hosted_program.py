@@ -26,6 +26,7 @@ class HostedProgram(Program):
     """Games in progress stay out of the state, because a simulator cannot be saved."""
 
     def __init__(self, rules: Hosted, config: RunConfig) -> None:
+        rules = rules.with_state_size(config.spec.state_size)
         super().__init__(rules, config)
         self.rules = rules
         self._worker_seconds: Callable[[], float] = lambda: 0.0

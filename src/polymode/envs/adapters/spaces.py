@@ -15,6 +15,8 @@ MASK = "action_mask"
 _OBSERVED = "observation", "obs"
 # In place of the info of an agent that may not act.
 WATCHING = object()
+# A state of more numbers than this is probably a picture of the screen.
+LARGE_STATE = 10_000
 
 
 def _kind(space: Any) -> str:
@@ -171,17 +173,23 @@ class Team:
             len(flatten(f"The observation of {agent}", space, space.sample()))
             for agent, space in observation_spaces.items()
         )
+        joined = size * len(self.rows)
+        self._state_size = state_size
+        self.uses_state = state_size is not None and state_size <= max(joined, LARGE_STATE)
         self.spec = Spec(
             obs_size=size,
-            state_size=state_size or size * len(self.rows),
+            state_size=state_size if state_size and self.uses_state else joined,
             max_steps=ASSUMED_LIMIT,
             turn_based=turn_based,
             obs_parts=common_parts(map(parts_of, observation_spaces.values())),
             **actions,
         )
         self._exists = self.spec.all_legal()
-        self._own_state = state_size is not None
         self._last = Sight(np.zeros((self.spec.agents, size)), self._exists, ())
+
+    def use_state_of(self, size: int) -> None:
+        """Give the task's own state after all, if it has this size."""
+        self.uses_state |= size == self._state_size
 
     def sight(
         self,
@@ -211,7 +219,7 @@ class Team:
                 holders = [h for h in (value, info) if isinstance(h, Mapping) and MASK in h]
                 self._allow(legal[row], agent, holders[0][MASK] if holders else None)
         world: Any = obs
-        if state and self._own_state:
+        if state and self.uses_state:
             world = if_still_there(state) if final else state()
             world = self._last.state if world is None and final else np.array(world, np.float32)
         self._last = Sight(obs, legal, np.ravel(world))

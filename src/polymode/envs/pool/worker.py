@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polymode.envs.adapters.spaces import Team
 from polymode.envs.pool.board import Order, map_board
 from polymode.envs.pool.factory import SimulatorFactory
 from polymode.envs.pool.seeding import seed_globals, state_of_globals
@@ -34,6 +35,7 @@ class SimulatorServer:
     def attach(self, spec: Spec, games: int) -> None:
         board = map_board(self.board_file, spec, games)
         self.board = {name: board[name] for name in board.dtype.names or ()}
+        self.state_size = spec.state_size
         self.limit, self.clocks, self.breaks = spec.max_steps, [0] * games, [0] * games
 
     def play(self) -> dict[int, dict[str, tuple[float, float]]]:
@@ -84,7 +86,10 @@ class SimulatorServer:
 
     def _reset(self, index: int) -> None:
         seed = int(self.board["seed"][index])
-        self._seeded_game(index, seed).reset(seed)
+        game = self._seeded_game(index, seed)
+        if isinstance(team := getattr(game, "team", None), Team):
+            team.use_state_of(self.state_size)
+        game.reset(seed)
         self.clocks[index], self.board["began"][index] = 0, True
 
     def _seeded_game(self, index: int, seed: int) -> Simulator:

@@ -141,7 +141,7 @@ class Worker:
             raise self._failure() from None
         self.busy = False
         if status != "done":
-            raise WorkerError(f"{self.role} raised an error:\n{value.rstrip()}", status)
+            raise WorkerError(status or f"{self.role} raised an error:\n{value.rstrip()}", status)
         return value
 
     def close(self) -> None:

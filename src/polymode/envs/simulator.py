@@ -52,5 +52,8 @@ class Simulator(ABC):
         """A picture, `[height, width, 3]`, if the simulator can make one."""
         return None
 
+    def _keep_state_size(self, size: int) -> None:  # noqa: B027
+        """An adapter that can choose its global state takes the one that a run recorded."""
+
     def close(self) -> None:  # noqa: B027
         """Free whatever the simulator holds."""

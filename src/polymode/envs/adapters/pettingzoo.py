@@ -44,6 +44,9 @@ class _PettingZoo(Simulator):
     def _state(self) -> Any:
         return self.env.state()
 
+    def _keep_state_size(self, size: int) -> None:
+        self.team.use_state_of(size)
+
     def draw(self) -> NDArray[np.uint8] | None:
         game = getattr(self.env, "unwrapped", self.env)
         return self.env.render() if getattr(game, "render_mode", None) == "rgb_array" else None

@@ -22,12 +22,16 @@ Value = TypeVar("Value")
 Script = Generator[None, Any, Value]
 SEEDS = 2**31
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# A task that loops over a set of names would otherwise differ from process to process.
+_REPEATABLE = {"PYTHONHASHSEED": "0"}
 _NO_SCREEN = {"SDL_VIDEODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
 
 
 def _start_worker(factory: SimulatorFactory, board_file: int) -> Worker:
     start, timeout = partial(SimulatorServer, factory, board_file), factory.options.worker_timeout
-    return Worker("A simulator", start, timeout, [board_file], _ONE_THREAD | _NO_SCREEN)
+    return Worker(
+        "A simulator", start, timeout, [board_file], _ONE_THREAD | _REPEATABLE | _NO_SCREEN
+    )
 
 
 def survey_in_a_worker(factory: SimulatorFactory) -> Survey:

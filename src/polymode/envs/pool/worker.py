@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from polymode.envs.adapters.spaces import Team
 from polymode.envs.pool.board import Order, map_board
 from polymode.envs.pool.factory import SimulatorFactory
 from polymode.envs.pool.seeding import seed_globals, state_of_globals
@@ -87,8 +86,7 @@ class SimulatorServer:
     def _reset(self, index: int) -> None:
         seed = int(self.board["seed"][index])
         game = self._seeded_game(index, seed)
-        if isinstance(team := getattr(game, "team", None), Team):
-            team.use_state_of(self.state_size)
+        game._keep_state_size(self.state_size)
         game.reset(seed)
         self.clocks[index], self.board["began"][index] = 0, True
 

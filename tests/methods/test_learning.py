@@ -1,5 +1,7 @@
 """Seeded learning, with default settings unless a test says otherwise."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -103,12 +105,20 @@ def test_attention_policies_learn_to_fight(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "least", "most"), [("vdn", 0.9999, 1.02), ("qmix", 2 / 3, 1.02), ("qplex", 0, 0.3)]
+    ("method", "payoff", "least", "most"),
+    [
+        ("vdn", [[0, 1], [1, 0]], 0.9999, 1.02),
+        ("qmix", [[0, 1], [1, 0]], 2 / 3, 1.02),
+        # On XOR itself most seeds rest on the saddle where both actions tie. This has none, and
+        # still no monotonic mixer comes closer than 0.32.
+        ("qplex", [[0, 1], [0.7, 0]], 0, 1e-3),
+    ],
 )
-def test_each_mixer_fits_xor_as_well_as_its_class_allows(method, least, most):
-    # Some seeds rest on the saddle where both actions tie, whatever the mixer.
-    runs = polymode.train("xor", method, seeds=4 if method == "qplex" else 1, evals=1, **UNIFORM)
-    learned = min(map(polymode.learned_values, runs), key=lambda fit: fit.sse)
+def test_each_mixer_fits_xor_as_well_as_its_class_allows(method, payoff, least, most):
+    Path("game.json").write_text(str(payoff))
+    assert polymode.analyze(payoff).as_dict()["monotonic_sse"] > 0.32
+    run = polymode.train("matrix:game.json", method, evals=1, **UNIFORM)
+    learned = polymode.learned_values(run)
     assert least <= learned.sse <= most
     assert learned.q_tot[learned.greedy_action] == learned.q_tot.max()
 

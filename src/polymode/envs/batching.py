@@ -64,12 +64,14 @@ class Batch:
         self.spec = rules.spec
         self.num_envs = num_envs
         self._reset = jax.jit(self._start_and_observe)
-        self._acting = jax.jit(lambda state: rules.observe(state.games).legal.any(-1))
+        self._legal = jax.jit(lambda state: rules.observe(state.games).legal)
+        # The state that was last given out and its legal actions, to spare observing it again.
+        self._latest: tuple[Any, Any] = None, None
         self._step = jax.jit(self._advance_and_observe)
 
     def reset(self, key: PRNGKeyArray | int) -> tuple[BatchState, Observation]:
         """Start every game, from a JAX key or an integer seed."""
-        return self._reset(as_key(key))
+        return self._noted(self._reset(as_key(key)))
 
     def step(
         self, state: BatchState, actions: ArrayLike
@@ -78,7 +80,7 @@ class Batch:
         actions = checked_actions(self.spec, self.num_envs, actions)
         if not any(isinstance(x, jax.core.Tracer) for x in (actions, state.clock)):
             check_range(self.spec, np.asarray(actions), lambda: self._acting(state))
-        return self._step(state, actions)
+        return self._noted(self._step(state, actions))
 
     def close(self) -> None:
         """It holds nothing. This is here so that code can treat hosted games alike."""
@@ -108,6 +110,15 @@ class Batch:
         """The standard observation, in float32."""
         seen = self.rules.observe(state.games)
         return seen._replace(obs=seen.obs.astype(jnp.float32), state=seen.state.astype(jnp.float32))
+
+    def _noted(self, result: Any) -> Any:
+        if not isinstance(result[0].clock, jax.core.Tracer):
+            self._latest = result[0], result[1].legal
+        return result
+
+    def _acting(self, state: BatchState) -> Any:
+        latest, legal = self._latest
+        return np.asarray(legal if state is latest else self._legal(state)).any(-1)
 
     def _start_and_observe(self, key: PRNGKeyArray) -> tuple[BatchState, Observation]:
         state = self.start(key)

@@ -24,6 +24,8 @@ from polymode.envs.pool.batch import HostedBatch
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import open_environment
 from polymode.nets.actors.q_team import QActor
+from polymode.nets.actors.scaled import ScaledActor, with_statistics
+from polymode.nets.scaling import InputStatistics
 from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import new_key
 from polymode.runs import tensors
@@ -89,10 +91,12 @@ def random_run(path: Path, env: Any, method: str, **options: Any) -> Path:
         return np.float32(rng.normal(0, inputs**-0.5, weights.shape))
 
     actor = config.entry.build(Preprocessor.of(config).task, config.settings).actor_shapes()
+    statistics = InputStatistics.starting_at(config.scales)
+    actor = with_statistics(jax.tree.map(random_like, actor), statistics)
     folder = RunFolder(path)
     with folder.locked():
         folder.create(config, overwrite=True)
-        folder.write(POLICY, tensors.encode(jax.tree.map(random_like, actor), {"steps": 0}))
+        folder.write(POLICY, tensors.encode(actor, {"steps": 0}))
     return path
 
 
@@ -168,6 +172,8 @@ def _regret(policy: polymode.Policy, obs: Any, legal: Any, memory: Any, theirs: 
     actor, view = policy._actor, policy._view(obs, legal)
     actions = np.take_along_axis(theirs, np.asarray(view.agent), 1)
     memory = actor.blank_memory(len(obs)) if memory is None else policy._memory.unpack(memory)
+    if isinstance(actor, ScaledActor):
+        actor, view = actor.actor, actor.inputs(view)
     if isinstance(actor, QActor):
         scores = actor.team.step(view, memory)[0].q
     else:

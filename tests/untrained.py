@@ -7,6 +7,8 @@ import numpy as np
 
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import find_method
+from polymode.nets.actors.scaled import with_statistics
+from polymode.nets.scaling import InputStatistics
 from polymode.play.preprocessing import Preprocessor
 from polymode.runs import tensors
 from polymode.runs.config import RunConfig
@@ -22,6 +24,7 @@ def untrained_run(path, env, method, seed=0, options=None, scales=None, **settin
     rng = np.random.default_rng(seed)
     shapes = learner.actor_shapes()
     actor = jax.tree.map(lambda x: rng.normal(0, 0.6, x.shape).astype(x.dtype), shapes)
+    actor = with_statistics(actor, InputStatistics.starting_at(config.scales))
     folder = RunFolder(path)
     with folder.locked():
         folder.create(config, overwrite=False)

@@ -109,6 +109,16 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class Running:
+    """For scales that follow training: the least size of each entry, and the rows seen so far."""
+
+    obs_floor: tuple[float, ...]
+    obs_rows: float
+    state_floor: tuple[float, ...]
+    state_rows: float
+
+
+@dataclass(frozen=True)
 class Scales:
     """The centre and the typical size of each entry of an observation, and of the state."""
 
@@ -116,3 +126,5 @@ class Scales:
     obs_size: tuple[float, ...]
     state_centre: tuple[float, ...]
     state_size: tuple[float, ...]
+    # With this they are only where running statistics start. Without it they are frozen.
+    running: Running | None = None

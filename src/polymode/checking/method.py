@@ -52,13 +52,14 @@ def _checks(program: Program) -> Iterator[str]:
 
     learner = tensors.decode(tensors.encode(state.learner, {}), program.shapes.learner)
     require(same(after, _trained(method, learner)), "A checkpoint does not restore the weights.")
-    tensors.decode(tensors.encode(program.actor(state), {}), method.actor_shapes())
+    actor = method.actor(state.learner)
+    tensors.decode(tensors.encode(actor, {}), method.actor_shapes())
     yield "The checkpoint and the policy can be saved and read."
 
     steps = jax.tree.map(jnp.asarray, program.example_rollout(state))
     if method.task.spec.action_kind == "discrete":
         yield from _check_actions(method, learner, steps)
-    yield from _check_actor(program.actor(state), jax.tree.map(lambda x: x[0], steps.views))
+    yield from _check_actor(actor, jax.tree.map(lambda x: x[0], steps.views))
 
 
 def _trained(method: Method, learner: Any) -> dict[str, np.ndarray]:

@@ -19,7 +19,7 @@ class EnvOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         int, Meta(description="cut episodes after this many steps; 0 adds no limit", ge=0, le=10**7)
     ] = 0
     scale_inputs: Annotated[
-        bool, Meta(description="standardise observations by their spread in random play")
+        bool, Meta(description="standardise the observations and the global state")
     ] = True
     workers: Annotated[int, Meta(description="simulator processes", ge=1, le=1024)] = 1
     worker_timeout: Annotated[

@@ -20,6 +20,13 @@ class Sight(NamedTuple):
     state: ArrayLike
 
 
+class Bounds(NamedTuple):
+    """The lowest and the highest value of each entry, `[2, feature]`, where they are known."""
+
+    obs: ArrayLike | None = None
+    state: ArrayLike | None = None
+
+
 class Result(NamedTuple):
     reward: float
     terminated: bool = False
@@ -43,6 +50,10 @@ class Simulator(ABC):
     @abstractmethod
     def observe(self) -> Sight:
         """Called after each reset and step, unless the step terminated the episode."""
+
+    def input_bounds(self) -> Bounds:
+        """They only guide the scaling of inputs, and may be infinite or loose."""
+        return Bounds()
 
     def behaviour(self) -> dict[str, tuple[float, float]]:
         """For the episode that has just ended: each figure's numerator and denominator."""

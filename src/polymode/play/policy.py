@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from polymode.errors import UsageError, whole_number
 from polymode.nets.actors.base import Actor
 from polymode.nets.actors.latent import playable
+from polymode.nets.actors.scaled import with_statistics
+from polymode.nets.scaling import InputStatistics
 from polymode.play.memory import MemoryLayout
 from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import MAX_SEED, new_key
@@ -120,5 +122,6 @@ def open_policy(run: str | PathLike[str], best: bool = False, consent: Consent =
         raise UsageError(f"{folder.path} has no {name} yet. `polymode resume` trains it.")
     preprocessor = Preprocessor.of(config)
     method = config.entry.build(preprocessor.task, config.settings)
-    actor, notes = tensors.read(folder.path / name, config, method.actor_shapes())
+    like = with_statistics(method.actor_shapes(), InputStatistics.starting_at(config.scales))
+    actor, notes = tensors.read(folder.path / name, config, like)
     return Policy(config, preprocessor, playable(method.task, actor), notes["steps"])

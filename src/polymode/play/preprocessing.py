@@ -22,6 +22,7 @@ INPUT_LIMIT = 10.0
 class Preprocessor:
     spec: Spec
     features: Features | None
+    # Frozen ones. Running statistics belong to the actor.
     scales: Scales | None
     mover_only: bool
     latents: int = 0
@@ -30,7 +31,8 @@ class Preprocessor:
     def of(cls, config: RunConfig) -> "Preprocessor":
         settings, spec = config.settings, config.spec
         mover_only = spec.turn_based and not settings.watches_off_turn
-        return cls(spec, config.features(), config.scales, mover_only, settings.latents)
+        frozen = None if config.scales and config.scales.running else config.scales
+        return cls(spec, config.features(), frozen, mover_only, settings.latents)
 
     @property
     def task(self) -> Task:

@@ -14,6 +14,7 @@ from polymode.envs.pool.board import Order
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.pool.pool import Script, SeedStreams
 from polymode.nets.inputs import blank_view
+from polymode.nets.scaling import InputStatistics
 from polymode.play.episodes import Episodes
 from polymode.randomness import entropy_of
 from polymode.runs.config import RunConfig
@@ -71,7 +72,7 @@ class HostedProgram(Program):
 
         return list(jax.eval_shape(once, self.shapes, self.numbers).metrics)
 
-    def example_rollout(self, state: TrainState) -> Trajectory:
+    def _spare_rollout(self, state: TrainState) -> Trajectory:
         return self.collect(state, np.float32(self.config.steps))[0]
 
     def collect(self, state: TrainState, total_steps: Any) -> tuple[Trajectory, EpisodeStats]:
@@ -85,7 +86,7 @@ class HostedProgram(Program):
                 for own in pool.games
             ]
         scripts = [
-            self._roll_out(state.learner, worker, seeds, key, progress)
+            self._roll_out(state, worker, seeds, key, progress)
             for worker, seeds in enumerate(self._seeds)
         ]
         parts, tallies = zip(*pool.drive(scripts), strict=True)
@@ -108,6 +109,7 @@ class HostedProgram(Program):
     def _choose(
         self,
         learner: Any,
+        statistics: InputStatistics | None,
         games: Games,
         seen: Observation,
         key: Array,
@@ -116,18 +118,20 @@ class HostedProgram(Program):
         numbers: Numbers,
     ) -> tuple[Array, Any, tuple]:
         view, key = self._view(seen, games), jax.random.fold_in(key, turn)
-        actions, memory, extras = self.act(learner, view, games.memory, key, progress, numbers)
+        actions, memory, extras = self.act(
+            learner, statistics, view, games.memory, key, progress, numbers
+        )
         return self.preprocessor.team_actions(view, actions), memory, (view, actions, extras)
 
     def _roll_out(
-        self, learner: Any, worker: int, seeds: SeedStreams, key: Array, progress: Array
+        self, state: TrainState, worker: int, seeds: SeedStreams, key: Array, progress: Array
     ) -> Script[tuple[Trajectory, EpisodeStats]]:
         board, games, length = seeds.board, self._games[worker], self.settings.rollout
         numbers = jax.device_put(self.numbers)
         rows, start = [], jax.device_get(games.memory)
         for turn in np.arange(length, dtype=np.uint32) + np.uint32(worker * length):
             board["actions"], memory, choice = self._turn(
-                learner, games, seen_on(board), key, turn, progress, numbers
+                state.learner, state.statistics, games, seen_on(board), key, turn, progress, numbers
             )
             board["order"] = np.where(games.lingering, Order.RESET, Order.PLAY_ON)
             yield

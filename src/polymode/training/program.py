@@ -21,14 +21,18 @@ from polymode.envs.family import Rules
 from polymode.errors import UsageError
 from polymode.methods.base import Method, Metrics
 from polymode.methods.fields import tunable_values, with_values
+from polymode.methods.ops.replay import following
 from polymode.nets.actors.base import Actor
 from polymode.nets.actors.latent import playable
+from polymode.nets.actors.scaled import with_statistics
 from polymode.nets.inputs import blank_view
+from polymode.nets.scaling import InputStatistics, standardised
 from polymode.play.episodes import Episodes, Player
 from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import ShapesOnly, new_key
 from polymode.runs.config import RunConfig
 from polymode.stored import stored_as
+from polymode.training.input_statistics import updated
 from polymode.training.rollout import EpisodeStats, Games, new_games, roll_out
 from polymode.types import Trajectory, View
 
@@ -57,6 +61,7 @@ class Position(NamedTuple):
     tally="tally",
     metrics="metrics",
     trouble="trouble",
+    statistics="statistics",
 )
 class TrainState(NamedTuple):
     """Everything that the next update depends on."""
@@ -68,6 +73,8 @@ class TrainState(NamedTuple):
     tally: EpisodeStats
     metrics: Metrics
     trouble: Int[Array, ""]
+    # With these, rollouts hold raw inputs, and `act` and `learn` standardise them.
+    statistics: InputStatistics | None = None
 
 
 class Program(ABC):
@@ -103,9 +110,12 @@ class Program(ABC):
         actor = playable(self.method.task, self.actor(state))
         return self.player.play(actor, episodes, seed, greedy)
 
-    @abstractmethod
     def example_rollout(self, state: TrainState) -> Trajectory:
-        """One that nothing is learned from."""
+        """One that nothing is learned from, as the method would get it."""
+        return _as_inputs(self._spare_rollout(state), state.statistics)
+
+    @abstractmethod
+    def _spare_rollout(self, state: TrainState) -> Trajectory: ...
 
     @abstractmethod
     def _start_games(self, key: PRNGKeyArray) -> tuple[BatchState | None, View]: ...
@@ -129,7 +139,7 @@ class Program(ABC):
         )
 
     def actor(self, state: TrainState) -> Actor:
-        return self.method.actor(state.learner)
+        return with_statistics(self.method.actor(state.learner), state.statistics)
 
     def steps(self, state: TrainState) -> int:
         position = state.position
@@ -148,12 +158,14 @@ class Program(ABC):
     def act(
         self,
         learner: Any,
+        statistics: InputStatistics | None,
         view: View,
         memory: Any,
         key: PRNGKeyArray,
         progress: Array,
         numbers: Numbers,
     ) -> tuple[Array, Any, Any]:
+        view = standardised(view, statistics)
         with self._precision():
             return self._tuned(numbers).act(learner, view, memory, key, progress)
 
@@ -170,12 +182,17 @@ class Program(ABC):
         numbers: Numbers,
     ) -> TrainState:
         """The state after an update, with that update's metrics alone."""
-        position = state.position
+        position, statistics = state.position, state.statistics
         key, _, update_key, progress = self.plan(position, total_steps)
+        trajectory = _as_inputs(trajectory, statistics)
         with self._precision():
             learner, metrics = self._tuned(numbers).update(
                 state.learner, trajectory, update_key, progress
             )
+        # Only now, so that the update saw exactly the inputs that the rollout acted on.
+        if statistics is not None:
+            statistics = updated(statistics, trajectory)
+            learner = following(learner, statistics)
         for name, value in metrics.items():
             if name in _ROW_KEYS or jnp.ndim(value):
                 raise UsageError(f"The metric {name!r} must be one number, with a name of its own.")
@@ -192,6 +209,7 @@ class Program(ABC):
             jax.tree.map(jnp.add, state.tally, tally),
             metrics,
             jnp.select(broken, list(TROUBLE), 0).astype(jnp.int32),
+            statistics,
         )
 
     def _precision(self) -> AbstractContextManager:
@@ -203,10 +221,15 @@ class Program(ABC):
         key, games_key = jax.random.split(new_key(seed))
         (batch, example), task = self._start_games(games_key), self.method.task
         count, zero = self.settings.num_envs, jnp.zeros((), jnp.int32)
-        learner = self.method.init(model, example._replace(latent=blank_view(task, count).latent))
+        statistics = InputStatistics.starting_at(self.config.scales)
+        example = standardised(example._replace(latent=blank_view(task, count).latent), statistics)
+        learner = self.method.init(model, example)
+        if statistics is not None:
+            learner = following(learner, statistics)
         actor = self.method.actor(learner)
         games = None if batch is None else new_games(batch, count, actor, task, games_key)
-        return TrainState(learner, games, Position(key, zero, zero), EpisodeStats.empty(), {}, zero)
+        position = Position(key, zero, zero)
+        return TrainState(learner, games, position, EpisodeStats.empty(), {}, zero, statistics)
 
 
 class CompiledProgram(Program):
@@ -235,12 +258,12 @@ class CompiledProgram(Program):
         self, state: TrainState, key: PRNGKeyArray, progress: Array, numbers: Numbers
     ) -> tuple[Games, Trajectory, EpisodeStats]:
         def act(view: View, memory: Any, key: PRNGKeyArray) -> tuple[Array, Any, Any]:
-            return self.act(state.learner, view, memory, key, progress, numbers)
+            return self.act(state.learner, state.statistics, view, memory, key, progress, numbers)
 
         assert state.games is not None
         return roll_out(self.batch, self.preprocessor, act, state.games, self.settings.rollout, key)
 
-    def example_rollout(self, state: TrainState) -> Trajectory:
+    def _spare_rollout(self, state: TrainState) -> Trajectory:
         return jax.jit(self.collect)(state, new_key(0), jnp.zeros(()), self.numbers)[1]
 
     def _run_chunk(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
@@ -271,6 +294,10 @@ class CompiledProgram(Program):
 def whole_window(before: Metrics, sums: Metrics) -> Metrics:
     """A metric that was added while the run was stopped waits for the next row."""
     return {name: total for name, total in sums.items() if name in before or not before}
+
+
+def _as_inputs(trajectory: Trajectory, statistics: InputStatistics | None) -> Trajectory:
+    return trajectory._replace(views=standardised(trajectory.views, statistics))
 
 
 def _any_not_finite(tree: Any) -> Array:

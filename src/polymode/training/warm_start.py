@@ -12,13 +12,16 @@ import jax.numpy as jnp
 
 from polymode.errors import UsageError
 from polymode.methods.base import VALUE_SCALE
+from polymode.nets.actors.latent import LatentActor
+from polymode.nets.actors.scaled import ScaledActor
+from polymode.nets.scaling import InputStatistics
 from polymode.play.policy import open_policy
 from polymode.play.preprocessing import Preprocessor
 from polymode.runs import tensors
 from polymode.runs.config import Origin, RunConfig, check_fit
 from polymode.runs.consent import Consent
 from polymode.runs.folder import CHECKPOINT, CONFIG, RunFolder
-from polymode.spec import Scales
+from polymode.spec import Running, Scales
 from polymode.stored import by_name
 from polymode.training.program import Program
 
@@ -60,10 +63,15 @@ def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, 
     main = next(iter(new.parts))
     if old.layout(main) != new.layout(main):
         raise _misfit(folder.path, source, config)
-    scales = _input_scales(source, config, asked)
+    actor = policy._actor.actor if isinstance(policy._actor, LatentActor) else policy._actor
+    scales = source.scales
+    if isinstance(actor, ScaledActor):
+        scales = _as_scales(actor.statistics)
+        actor = actor.actor
+    scales = _input_scales(scales, config, asked)
 
     actor_paths = jax.tree.leaves(old.method.actor(old.paths))
-    arrays = dict(zip(actor_paths, jax.tree.leaves(policy._actor), strict=True))
+    arrays = dict(zip(actor_paths, jax.tree.leaves(actor), strict=True))
     if folder.has(CHECKPOINT):
         saved = tensors.read_arrays(folder.path / CHECKPOINT, source)[0]
         arrays |= {name.removeprefix("state.learner."): array for name, array in saved.items()}
@@ -106,19 +114,31 @@ def _value_scale(config: RunConfig) -> float:
     return getattr(config.settings, "value_scale", 0)
 
 
-def _input_scales(source: RunConfig, config: RunConfig, asked: Mapping[str, Any]) -> Scales | None:
+def _as_scales(statistics: InputStatistics) -> Scales:
+    obs, state = jax.tree.map(lambda x: tuple(x.tolist()) if x.ndim else float(x), statistics)
+    running = Running(obs.floor, obs.rows, state.floor, state.rows)
+    return Scales(obs.units.centre, obs.units.size, state.units.centre, state.units.size, running)
+
+
+def _input_scales(
+    scales: Scales | None, config: RunConfig, asked: Mapping[str, Any]
+) -> Scales | None:
     """The source's, because the weights were trained on inputs in those units."""
-    scales = source.scales
     if "scale_inputs" in asked and (scales is None) != (config.scales is None):
         raise UsageError(
             f"The weights for --init were trained on {'scaled' if scales else 'unscaled'} inputs, "
             "so scale_inputs cannot change. Leave it out."
         )
     size = config.spec.state_size
-    if scales is None or size == source.spec.state_size:
+    if scales is None or size == len(scales.state_size):
         return scales
     own = config.scales or Scales((), (), (0.0,) * size, (1.0,) * size)
-    return replace(scales, state_centre=own.state_centre, state_size=own.state_size)
+    scales = replace(scales, state_centre=own.state_centre, state_size=own.state_size)
+    if scales.running is None:
+        return scales
+    fresh = own.running or Running((), 0, (0.0,) * size, 1)
+    running = replace(scales.running, state_floor=fresh.state_floor, state_rows=fresh.state_rows)
+    return replace(scales, running=running)
 
 
 def _misfit(path: Path, source: RunConfig, config: RunConfig) -> UsageError:

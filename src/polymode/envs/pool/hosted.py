@@ -12,9 +12,10 @@ from polymode.spec import Scales
 class Hosted:
     version = 1
 
-    def __init__(self, factory: SimulatorFactory) -> None:
+    def __init__(self, factory: SimulatorFactory, frozen_scales: bool = False) -> None:
         self.factory = factory
-        self.spec, scales = survey_in_a_worker(factory)
+        self.spec, frozen, running = survey_in_a_worker(factory)
+        scales = frozen if frozen_scales else running
         entities = self.spec.entities
         # Shifting an observation would turn an entity out of sight into one in sight.
         keep = factory.options.scale_inputs and (entities is None or entities.derived)

@@ -5,19 +5,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polymode.envs.checks import check_spec, check_values, random_actions
 from polymode.envs.simulator import ASSUMED_LIMIT, Simulator
 from polymode.errors import UsageError
-from polymode.spec import Scales, Spec
+from polymode.spec import Running, Scales, Spec
 
 STEPS = 200
 
 
 class Survey(NamedTuple):
     spec: Spec
-    scales: Scales
+    frozen: Scales
+    running: Scales
 
 
 def survey(simulator: Simulator, time_limit: int, pulse: Callable[[], None]) -> Survey:
@@ -53,7 +54,38 @@ def survey(simulator: Simulator, time_limit: int, pulse: Callable[[], None]) -> 
     obs = np.concatenate(rows)
     if not len(obs):
         raise UsageError(f"No agent had a legal action in {STEPS} steps.")
-    return Survey(spec, Scales(*_centre_and_size(obs), *_centre_and_size(np.stack(states))))
+    state, bounds = np.stack(states), simulator.input_bounds()
+    obs_centre, obs_size, obs_floor = _start("obs", obs, bounds.obs)
+    state_centre, state_size, state_floor = _start("state", state, bounds.state)
+    running = Running(obs_floor, len(obs), state_floor, len(state))
+    return Survey(
+        spec,
+        Scales(*_centre_and_size(obs), *_centre_and_size(state)),
+        Scales(obs_centre, obs_size, state_centre, state_size, running),
+    )
+
+
+def _start(name: str, rows: NDArray, bounds: ArrayLike | None) -> list[tuple[float, ...]]:
+    """The first centres and sizes of running statistics, and the floors of those sizes.
+
+    Bounds never make a size larger than random play found it, so loose ones do no harm.
+    """
+    limits = np.zeros((2, rows.shape[1])) if bounds is None else np.asarray(bounds, float)
+    if limits.shape != (2, rows.shape[1]):
+        raise UsageError(
+            f"input_bounds().{name} has shape {limits.shape}; "
+            f"the spec calls for {(2, rows.shape[1])}."
+        )
+    with np.errstate(over="ignore", invalid="ignore"):
+        quarter = (limits[1] - limits[0]) / 4
+    quarter = np.where(quarter > 0, quarter, np.inf)
+    centre, size = map(np.array, _centre_and_size(rows))
+    varied = np.ptp(rows.astype(float), axis=0) > 1e-6 * np.abs(centre)
+    # A running size grows much faster than it shrinks, so an unknown one starts small.
+    size = np.where(varied, size, np.minimum(quarter, 1))
+    # A flag that is rarely set stays a modest input, however small its variance becomes.
+    floor = np.where(quarter <= size, quarter, 0)
+    return [tuple(values.tolist()) for values in (centre, size, floor)]
 
 
 def _centre_and_size(rows: NDArray) -> tuple[tuple[float, ...], tuple[float, ...]]:

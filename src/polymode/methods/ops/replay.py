@@ -7,21 +7,38 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from polymode.methods.settings import ReplaySettings, is_off
+from polymode.nets.scaling import InputStatistics, Units
 from polymode.stored import stored_as
-from polymode.types import Task, Trajectory
+from polymode.types import Task, Trajectory, View
 
 # A sequence's priority is this share of its largest error, and the rest of its mean error.
 LARGEST_ERROR_SHARE = 0.9
 _BIT_FIELDS = "obs", "legal", "state", "hidden"
 
 
-@stored_as(sequences="sequences", priorities="priorities", position="position", filled="filled")
+@stored_as(current="current", stored="stored")
+class BufferUnits(NamedTuple):
+    """For the observations and the state: the units of new rollouts, and of each sequence."""
+
+    current: tuple[Units, Units]
+    stored: tuple[Units, Units]
+
+
+@stored_as(
+    sequences="sequences",
+    priorities="priorities",
+    position="position",
+    filled="filled",
+    units="units",
+)
 class Buffer(NamedTuple):
     # A packed trajectory with the sequence as the first axis.
     sequences: Trajectory
     priorities: Float[Array, " sequence"]
     position: Int[Array, ""]
     filled: Int[Array, ""]
+    # None where the inputs' units never change.
+    units: BufferUnits | None = None
 
 
 class Replay:
@@ -44,11 +61,15 @@ class Replay:
 
         count = self.settings.num_envs
         highest = jnp.where(buffer.filled > 0, buffer.priorities.max(), 1)
+        if (units := buffer.units) is not None:
+            stored = jax.tree.map(put, units.stored, _repeated(units.current, count))
+            units = units._replace(stored=stored)
         return Buffer(
             jax.tree.map(put, buffer.sequences, self._pack(trajectory)),
             put(buffer.priorities, jnp.full(count, highest)),
             (buffer.position + count) % self.capacity,
             jnp.minimum(buffer.filled + count, self.capacity),
+            units,
         )
 
     def draw(
@@ -65,7 +86,10 @@ class Replay:
         return indices, weights / weights.max()
 
     def read(self, buffer: Buffer, indices: Array) -> Trajectory:
-        return self._unpack(jax.tree.map(lambda x: x[indices], buffer.sequences))
+        batch = self._unpack(jax.tree.map(lambda x: x[indices], buffer.sequences))
+        if buffer.units is None:
+            return batch
+        return batch._replace(views=_in_current_units(batch.views, buffer.units, indices))
 
     def reprioritised(
         self, buffer: Buffer, indices: Array, errors: Float[Array, "time batch"]
@@ -105,6 +129,32 @@ class Replay:
             n: restore(getattr(views, n), s) for n, s in zip(_BIT_FIELDS, sizes, strict=True)
         }
         return trajectory._replace(views=views._replace(**restored))
+
+
+def following(learner: Any, statistics: InputStatistics) -> Any:
+    """Tell every buffer in a method's state the units of the rollouts to come."""
+    current = statistics.obs.units, statistics.state.units
+
+    def is_buffer(node: Any) -> bool:
+        return isinstance(node, Buffer)
+
+    def told(buffer: Buffer) -> Buffer:
+        stored = buffer.units.stored if buffer.units else _repeated(current, len(buffer.priorities))
+        return buffer._replace(units=BufferUnits(current, stored))
+
+    return jax.tree.map(lambda x: told(x) if is_buffer(x) else x, learner, is_leaf=is_buffer)
+
+
+def _repeated(tree: Any, count: int) -> Any:
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *x.shape)), tree)
+
+
+def _in_current_units(views: View, units: BufferUnits, indices: Array) -> View:
+    obs, state = jax.tree.map(lambda x: x[indices], units.stored)
+    return views._replace(
+        obs=units.current[0].convert(views.obs, jax.tree.map(lambda x: x[:, None], obs)),
+        state=units.current[1].convert(views.state, state),
+    )
 
 
 def _swap_time(trajectory: Trajectory) -> Trajectory:

@@ -20,16 +20,21 @@ _GYM_PACKAGES = {"Foraging": "lbforaging", "rware": "rware"}
 
 
 def open_hosted(
-    name: str, build: Build, given: dict[str, Any], allowed: frozenset[str] = ENV_OPTIONS
+    name: str,
+    build: Build,
+    given: dict[str, Any],
+    allowed: frozenset[str] = ENV_OPTIONS,
+    frozen_scales: bool = False,
 ) -> Opened:
     options = checked_options(name, {"workers": core_count()} | given, allowed)
-    return Hosted(SimulatorFactory(build, options)), option_values(options, allowed)
+    return Hosted(SimulatorFactory(build, options), frozen_scales), option_values(options, allowed)
 
 
 def open_on_map(kind: Factory, definition: Definition) -> Opened:
-    """One of our own simulators. They pay the team as one."""
+    """One of our own simulators. They pay the team as one, and were tuned on frozen scales."""
     build = partial(build_on_map, kind, definition.data["target"])
-    return open_hosted(definition.family, build, definition.options, ENV_OPTIONS - {"team_reward"})
+    allowed = ENV_OPTIONS - {"team_reward"}
+    return open_hosted(definition.family, build, definition.options, allowed, frozen_scales=True)
 
 
 def _open_pettingzoo(definition: Definition) -> Opened:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polymode.envs.adapters import old_gym
+from polymode.envs.adapters.bounds import observed_bounds
 from polymode.envs.adapters.spaces import MASK, Team, is_entry_of
-from polymode.envs.simulator import Result, Sight, Simulator
+from polymode.envs.simulator import Bounds, Result, Sight, Simulator
 from polymode.errors import UsageError
 from polymode.user_code import import_package, import_user_module
 
@@ -73,6 +74,9 @@ class Tupled(Simulator):
             infos = nothing if masks is None else [{MASK: mask} for mask in masks]
         columns = (self._by_agent(values).values() for values in (seen, infos or nothing))
         return self.team.sight(zip(self.agents, *columns, strict=True), final=self.over)
+
+    def input_bounds(self) -> Bounds:
+        return observed_bounds(self.team)
 
     def draw(self) -> NDArray[np.uint8] | None:
         if getattr(self.env, "render_mode", None) == "rgb_array":

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polymode.envs.adapters.bounds import observed_bounds, state_bounds
 from polymode.envs.adapters.rewards import MoveRewards
 from polymode.envs.adapters.spaces import WATCHING, Team, if_still_there
-from polymode.envs.simulator import Result, Sight, Simulator
+from polymode.envs.simulator import Bounds, Result, Sight, Simulator
 from polymode.errors import UsageError, unknown
 from polymode.user_code import find_factory, import_package, import_user_module
 
@@ -46,6 +47,13 @@ class _PettingZoo(Simulator):
 
     def _keep_state_size(self, size: int) -> None:
         self.team.use_state_of(size)
+
+    def input_bounds(self) -> Bounds:
+        bounds = observed_bounds(self.team)
+        if not self.team.uses_state:
+            return bounds
+        space = getattr(self.env, "state_space", None)
+        return bounds._replace(state=state_bounds(space, self.spec.state_size))
 
     def draw(self) -> NDArray[np.uint8] | None:
         game = getattr(self.env, "unwrapped", self.env)

@@ -48,8 +48,9 @@ class ShapesOnly(np.random.Generator):
     def __init__(self) -> None:
         super().__init__(np.random.PCG64(0))
 
-    def random(self, size: Any = None, dtype: Any = np.float32, out: None = None) -> Any:
-        return jnp.zeros(size or (), jnp.float32)
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:  # type: ignore[override]
+        # Our layers ask for float32. A user's own may go on to do NumPy's sums with other draws.
+        return jnp.zeros(size) if dtype is np.float32 else super().random(size, dtype, out)
 
 
 def as_key(seed: Any) -> PRNGKeyArray:

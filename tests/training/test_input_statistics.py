@@ -18,7 +18,7 @@ from polymode.envs.pool.survey import survey
 from polymode.envs.registry import open_environment
 from polymode.envs.simulator import Bounds
 from polymode.methods.policy_gradient.ppo import PPO
-from polymode.nets.scaling import InputStatistics, Units, standardised
+from polymode.nets.scaling import InputNormaliser, InputStatistics, standardised
 from polymode.play.mixing import MixedActor
 from polymode.runs.config import RunConfig
 from polymode.spec import Running, Scales, Spec
@@ -103,7 +103,7 @@ def test_a_size_stays_above_its_floor():
 
 def test_far_values_stay_apart_and_can_change_their_units():
     values = np.float32([-1e9, -40, 0, 3, 100, 200, 1e9])
-    old, new = Units(*np.float32([1, 2])), Units(*np.float32([50, 80]))
+    old, new = InputNormaliser(*np.float32([1, 2])), InputNormaliser(*np.float32([50, 80]))
     inputs = old.standardise(values)
     assert (np.diff(inputs) > 0.5).all()
     assert np.abs(inputs).max() < 30

@@ -37,7 +37,10 @@ def dependable_ctrl_c() -> Iterator[None]:
         raise KeyboardInterrupt
 
     def unraisable(event: Any) -> None:
-        return try_again() if event.exc_type is KeyboardInterrupt else hook(event)
+        if event.exc_type is KeyboardInterrupt:
+            try_again()
+        else:
+            hook(event)
 
     hook, sys.unraisablehook = sys.unraisablehook, unraisable
     signal.signal(signal.SIGINT, interrupt)

@@ -16,14 +16,14 @@ LINEAR_RANGE = 5.0
 
 
 @stored_as(centre="centre", size="size")
-class Units(NamedTuple):
+class InputNormaliser(NamedTuple):
     centre: Float[Array, "*batch feature"]
     size: Float[Array, "*batch feature"]
 
     def standardise(self, values: Array) -> Array:
         return _compressed((values - self.centre) / self.size)
 
-    def convert(self, inputs: Array, old: "Units") -> Array:
+    def convert(self, inputs: Array, old: "InputNormaliser") -> Array:
         """Inputs that were standardised in `old` units, in these."""
         deviations = _expanded(inputs.astype(jnp.float32)) * (old.size / self.size)
         return _compressed(deviations + (old.centre - self.centre) / self.size)
@@ -33,7 +33,7 @@ class Units(NamedTuple):
 class Moments(NamedTuple):
     """The mean and standard deviation of each entry, over the rows seen so far."""
 
-    units: Units
+    units: InputNormaliser
     # The least that a size may be.
     floor: Float[Array, " feature"]
     rows: Float[Array, ""]
@@ -68,7 +68,7 @@ def standardised(view: View, statistics: InputStatistics | None) -> View:
 
 def _moments(*values: tuple[float, ...] | float) -> Moments:
     centre, size, floor, rows = (jnp.asarray(np.array(value, np.float32)) for value in values)
-    return Moments(Units(centre, size), floor, rows)
+    return Moments(InputNormaliser(centre, size), floor, rows)
 
 
 def _compressed(deviations: Array) -> Array:

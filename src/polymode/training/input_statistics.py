@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from polymode.methods.ops.moments import TINY, mean_and_spread
-from polymode.nets.scaling import InputStatistics, Moments, Units
+from polymode.nets.scaling import InputNormaliser, InputStatistics, Moments
 from polymode.types import Trajectory
 
 
@@ -26,5 +26,7 @@ def _merged(old: Moments, inputs: Float[Array, "*row size"], mask: Bool[Array, "
     variance = kept + share * jnp.square(spread) + kept * share * jnp.square(mean)
     centre, size = old.units
     least = jnp.maximum(old.floor, TINY)
-    units = Units(centre + size * share * mean, jnp.maximum(size * jnp.sqrt(variance), least))
+    units = InputNormaliser(
+        centre + size * share * mean, jnp.maximum(size * jnp.sqrt(variance), least)
+    )
     return Moments(units, old.floor, rows)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polymode.envs.adapters.spaces import MASK, Team, _kind, parts_of
+from polymode.envs.adapters.spaces import MASK, Team, kind_of, parts_of
 from polymode.envs.simulator import Bounds
 
 
@@ -20,13 +20,13 @@ def observed_bounds(team: Team) -> Bounds:
 
 def state_bounds(space: Any, size: int) -> NDArray | None:
     """None unless `space` describes a state of that size."""
-    fits = _kind(space) == "Box" and np.prod(space.shape) == size
+    fits = kind_of(space) == "Box" and np.prod(space.shape) == size
     return _limits(space) if fits else None
 
 
 def _limits(space: Any) -> NDArray:
     """`[2, feature]`, in the order of `flatten`."""
-    match _kind(space):
+    match kind_of(space):
         case "Box":
             sides = (
                 np.broadcast_to(space.low, space.shape),

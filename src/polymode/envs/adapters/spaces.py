@@ -19,7 +19,7 @@ WATCHING = object()
 LARGE_STATE = 10_000
 
 
-def _kind(space: Any) -> str:
+def kind_of(space: Any) -> str:
     # By name, because JaxMARL has look-alike spaces of its own.
     names = {cls.__name__ for cls in type(space).__mro__}
     known = "Discrete", "MultiDiscrete", "MultiBinary", "Box", "Dict", "Tuple"
@@ -27,7 +27,7 @@ def _kind(space: Any) -> str:
 
 
 def _choices(name: str, space: Any) -> tuple[int, ...]:
-    match _kind(space):
+    match kind_of(space):
         case "Discrete":
             return (int(space.n),)
         case "MultiDiscrete":
@@ -58,11 +58,11 @@ def action_fields(spaces: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a `Spec` that describe these agents' action spaces."""
     if not spaces:
         raise UsageError("The environment has no agents.")
-    if all(_kind(s) == "Box" and np.issubdtype(s.dtype, np.floating) for s in spaces.values()):
+    if all(kind_of(s) == "Box" and np.issubdtype(s.dtype, np.floating) for s in spaces.values()):
         bounds = tuple(map(_bounds, spaces.values()))
         return {"action_counts": tuple(map(len, bounds)), "action_bounds": bounds}
     choices = tuple(_choices(name, space) for name, space in spaces.items())
-    if all(_kind(space) == "Discrete" for space in spaces.values()):
+    if all(kind_of(space) == "Discrete" for space in spaces.values()):
         return {"action_counts": tuple(count for (count,) in choices)}
     return {"action_counts": tuple(map(len, choices)), "action_choices": choices}
 
@@ -75,7 +75,7 @@ def own_action(space: Any, row: Any) -> Any:
 
 def flatten(name: str, space: Any, value: Any) -> NDArray:
     """An observation as one row, without any action mask. A discrete part becomes one-hot."""
-    match _kind(space):
+    match kind_of(space):
         case "Box" | "MultiBinary":
             try:
                 array = np.asarray(value, np.float32)
@@ -107,7 +107,7 @@ def flatten(name: str, space: Any, value: Any) -> NDArray:
 
 def described(space: Any, value: Any) -> Any:
     """An agent's observation as its space has it, where only one of them adds a dictionary."""
-    keys = [key for key in space.spaces if key != MASK] if _kind(space) == "Dict" else None
+    keys = [key for key in space.spaces if key != MASK] if kind_of(space) == "Dict" else None
     if not isinstance(value, Mapping):
         return {keys[0]: value} if keys and len(keys) == 1 else value
     if keys is not None and all(key in value for key in keys):
@@ -119,13 +119,13 @@ def described(space: Any, value: Any) -> Any:
 
 def is_entry_of(space: Any, value: Mapping[str, Any]) -> bool:
     """Whether a dictionary is an observation of this space, and not an info."""
-    keys = set(space.spaces) - {MASK} if _kind(space) == "Dict" else None
+    keys = set(space.spaces) - {MASK} if kind_of(space) == "Dict" else None
     return any(key in value for key in keys or _OBSERVED)
 
 
 def parts_of(space: Any, name: str = "") -> tuple[ObsPart, ...]:
     """What `flatten` joins, in its order."""
-    match _kind(space):
+    match kind_of(space):
         case "Dict":
             inner = [(key, space[key]) for key in space.spaces if key != MASK]
         case "Tuple":

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from polymode.methods.settings import ReplaySettings, is_off
-from polymode.nets.scaling import InputStatistics, Units
+from polymode.nets.scaling import InputNormaliser, InputStatistics
 from polymode.stored import stored_as
 from polymode.types import Task, Trajectory, View
 
@@ -17,11 +17,11 @@ _BIT_FIELDS = "obs", "legal", "state", "hidden"
 
 
 @stored_as(current="current", stored="stored")
-class BufferUnits(NamedTuple):
+class BufferNormalisers(NamedTuple):
     """For the observations and the state: the units of new rollouts, and of each sequence."""
 
-    current: tuple[Units, Units]
-    stored: tuple[Units, Units]
+    current: tuple[InputNormaliser, InputNormaliser]
+    stored: tuple[InputNormaliser, InputNormaliser]
 
 
 @stored_as(
@@ -38,7 +38,7 @@ class Buffer(NamedTuple):
     position: Int[Array, ""]
     filled: Int[Array, ""]
     # None where the inputs' units never change.
-    units: BufferUnits | None = None
+    units: BufferNormalisers | None = None
 
 
 class Replay:
@@ -140,7 +140,7 @@ def following(learner: Any, statistics: InputStatistics) -> Any:
 
     def told(buffer: Buffer) -> Buffer:
         stored = buffer.units.stored if buffer.units else _repeated(current, len(buffer.priorities))
-        return buffer._replace(units=BufferUnits(current, stored))
+        return buffer._replace(units=BufferNormalisers(current, stored))
 
     return jax.tree.map(lambda x: told(x) if is_buffer(x) else x, learner, is_leaf=is_buffer)
 
@@ -149,7 +149,7 @@ def _repeated(tree: Any, count: int) -> Any:
     return jax.tree.map(lambda x: jnp.broadcast_to(x, (count, *x.shape)), tree)
 
 
-def _in_current_units(views: View, units: BufferUnits, indices: Array) -> View:
+def _in_current_units(views: View, units: BufferNormalisers, indices: Array) -> View:
     obs, state = jax.tree.map(lambda x: x[indices], units.stored)
     return views._replace(
         obs=units.current[0].convert(views.obs, jax.tree.map(lambda x: x[:, None], obs)),

@@ -48,7 +48,7 @@ class ShapesOnly(np.random.Generator):
     def __init__(self) -> None:
         super().__init__(np.random.PCG64(0))
 
-    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:  # type: ignore[override]
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         # Our layers ask for float32. A user's own may go on to do NumPy's sums with other draws.
         return jnp.zeros(size) if dtype is np.float32 else super().random(size, dtype, out)
 

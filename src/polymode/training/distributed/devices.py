@@ -40,6 +40,15 @@ def describe(devices: list[jax.Device]) -> str:
     return f"{len(devices)} × {kind}" + f" on {hosts} hosts" * (hosts > 1)
 
 
+def free_bytes(device: jax.Device) -> int | None:
+    """What JAX may still allocate on an accelerator. None on a CPU, or where it does not say."""
+    # Another host's device raises if asked.
+    own = device.platform != "cpu" and device.process_index == jax.process_index()
+    stats = (device.memory_stats() if own else None) or {}
+    limit = stats.get("bytes_limit", 0)
+    return max(limit - stats["bytes_in_use"], 0) if limit > 0 else None
+
+
 def machine() -> str:
     """The model of the accelerator, or else of the processor."""
     device = jax.devices()[0]

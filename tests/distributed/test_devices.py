@@ -19,6 +19,13 @@ from polymode.training.program import CompiledProgram
 from tests.distributed.loopback import run_isolated
 
 TRAIN = "train two-step vdn --steps 20000 --set evals=1 buffer_steps=1000 lr=1e-4"
+REFUSING = """
+import os, polymode.envs.registry
+
+def make():
+    assert not os.getcwd().endswith("second")
+    return polymode.envs.registry.open_environment("xor")[1]
+"""
 SMALL = {"num_envs": 16, "rollout": 8, "width": 32}
 
 
@@ -51,6 +58,7 @@ def test_the_spelled_out_product_is_exact(dtype):
     assert jax.jit(high_product)(x, y).tolist() == exact.tolist()
 
 
+@pytest.mark.slow
 def test_two_hosts_match_one_device_and_survive_a_stop():
     train = TRAIN.split()
     run_isolated("two_hosts.py", *train)
@@ -65,6 +73,25 @@ def test_two_hosts_match_one_device_and_survive_a_stop():
     assert "Lost another host" in Path("lost.txt").read_text()
     assert "Traceback" not in Path("lost.txt").read_text()
     assert polymode.Run("lost").result is None
+
+
+@pytest.mark.slow
+def test_hosts_wait_for_a_late_leader_and_compile_before_they_run():
+    run_isolated("late_leader.py")
+    assert polymode.Run("run").result["steps"] >= 5000
+    for host in range(2):
+        first, *later = Path(f"events-{host}").read_text().split()
+        assert (first, set(later)) == ("compiled", {"running"})
+    # JAX writes only the first host's cache.
+    assert any(Path("cache-0").glob("jit__run*"))
+    assert not any(Path("cache-1").glob("jit*"))
+
+
+@pytest.mark.slow
+def test_a_host_that_cannot_build_the_run_ends_it():
+    Path("task.py").write_text(REFUSING)
+    run_isolated("two_hosts.py", "failing", "train", "task.py:make", "pg-id", "--out", "run")
+    assert "Lost another host" in Path("lost.txt").read_text()
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,10 @@ def wait_for_a_log(hosts, run):
 
 
 train = sys.argv[1:]
+if train[0] == "failing":
+    Path("lost.txt").write_text(finish(start(*train[1:]), [1, 1]))
+    sys.exit()
+
 assert "on 2 × CPU on 2 hosts" in finish(start(*train, "--out", "unbroken"), [0, 0])
 
 hosts = start(*train, "--out", "stopped")

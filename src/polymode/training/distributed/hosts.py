@@ -1,5 +1,6 @@
 """Joining several hosts for one run, through `jax.distributed`."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,8 +11,11 @@ from polymode.envs.registry import Env
 from polymode.errors import RunError, UsageError, whole_number
 from polymode.training.compile_cache import keep_compiled_programs
 from polymode.training.distributed.devices import MAX_DEVICES
-from polymode.training.distributed.sharded_program import Order, follow, tell
+from polymode.training.distributed.sharded_program import Order, connect, follow, tell
 from polymode.training.signals import deferred_signals
+
+# How long a host waits for one that is alive. JAX's heartbeats tell of one that is not.
+PATIENCE_SECONDS = 7 * 24 * 3600
 
 
 @contextmanager
@@ -31,6 +35,9 @@ def hosts(
     jax.config.update("jax_cpu_collectives_implementation", "gloo")
     # JAX would take SIGTERM for itself, and the run needs it to write a checkpoint.
     jax.config.update("jax_enable_preemption_service", False)
+    # The last of two equal flags holds, so a user's own does.
+    patience = f"--xla_cpu_collective_timeout_seconds={PATIENCE_SECONDS}"
+    os.environ["XLA_FLAGS"] = f"{patience} {os.environ.get('XLA_FLAGS', '')}".strip()
     try:
         jax.distributed.initialize(
             coordinator,
@@ -38,11 +45,11 @@ def hosts(
             process_id,
             cluster_detection_method="deactivate",
             coordinator_bind_address=coordinator,
+            shutdown_timeout_seconds=PATIENCE_SECONDS,
         )
     except RuntimeError as error:
         raise UsageError(f"Cannot join the hosts at {coordinator}: {error}") from None
-    # Every host must be here before any can list its devices.
-    jax.devices()
+    connect()
     keep_compiled_programs()
     if process_id:
         # A scheduler signals every host. The others go on until the leader has saved.

@@ -37,6 +37,12 @@ class Order(IntEnum):
     BUILD, LOAD, RUN, STOP = range(4)
 
 
+def connect() -> None:
+    """Call on all hosts as they join: Gloo allows its first exchange 30 seconds, however set."""
+    with _naming_lost_hosts():
+        broadcast_one_to_all(np.zeros(3, np.int32))
+
+
 def tell(order: Order, content: bytes = b"") -> None:
     """From the first host to the others, which must be in `_hear`."""
     if jax.process_count() > 1:
@@ -61,7 +67,7 @@ def _naming_lost_hosts() -> Iterator[None]:
         if jax.process_count() == 1 or not any(w in str(error) for w in ("Gloo", "NCCL")):
             raise
         cause = str(error).splitlines()[0]
-        # On the way out JAX would wait minutes for the lost host, and then abort.
+        # On the way out JAX would wait for the lost host, and then abort.
         atexit.register(_leave_at_once)
         raise RunError(
             f"Lost another host of the run. Its last checkpoint stands. {cause}"
@@ -95,8 +101,21 @@ class ShardedProgram(CompiledProgram):
             self._announced = self.settings
         if not self._continues(state) and jax.process_count() > 1:
             tell(Order.LOAD, tensors.encode(state._replace(metrics={}), {}))
+            self.compile(state)
         tell(Order.RUN, np.array([updates, total_steps], np.float64).tobytes())
         return self.run_own_part(state, updates, total_steps)
+
+    def compile(self, state: TrainState) -> None:
+        """Before the order to run, where hosts can wait for each other without limit.
+
+        Their times differ widely, since JAX fills only the first host's compile cache.
+        """
+        arguments = self.spread(state), *self._limits(0, 0)
+        with jax.set_mesh(self.mesh):
+            self._loop.lower(*arguments).compile()
+
+    def _limits(self, updates: Any, total_steps: Any) -> Any:
+        return self.spread((np.int32(updates), np.float32(total_steps), self.numbers))
 
     def run_own_part(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
         if self._latest is not None and self._continues(state):
@@ -105,7 +124,7 @@ class ShardedProgram(CompiledProgram):
             start = self._latest[0]._replace(tally=tally, metrics=metrics)
         else:
             start = self.spread(state)
-        limits = self.spread((np.int32(updates), np.float32(total_steps), self.numbers))
+        limits = self._limits(updates, total_steps)
         with _naming_lost_hosts():
             with jax.set_mesh(self.mesh):
                 result = jax.block_until_ready(self._loop(start, *limits))
@@ -127,6 +146,8 @@ class ShardedProgram(CompiledProgram):
 
 def follow(env: Env | None = None) -> None:
     """Do this host's part of every run that the first host starts, until it says to stop."""
+    # After a failure here, JAX would wait on the way out for a leader that waits for this host.
+    atexit.register(_leave_at_once)
     with _naming_lost_hosts():
         while (message := _hear())[0] != Order.STOP:
             order, content = message
@@ -138,5 +159,7 @@ def follow(env: Env | None = None) -> None:
             elif order == Order.LOAD:
                 sums = dict.fromkeys(program.trace(), np.float32(0))
                 state = tensors.decode(content, program.shapes)._replace(metrics=sums)
+                program.compile(state)
             else:
                 state = program.run_own_part(state, *np.frombuffer(content, np.float64))
+    atexit.unregister(_leave_at_once)

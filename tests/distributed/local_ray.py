@@ -6,12 +6,13 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# Workers' folders land here, where their progress can be seen.
+# A killed worker leaves its folder behind.
 scratch = Path("scratch").absolute()
 scratch.mkdir()
 short_path = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -23,12 +24,15 @@ from polymode.cli import main  # noqa: E402
 
 
 def kill_one_mid_run():
-    while not any(path.stat().st_size for path in scratch.glob("polymode-*/metrics.jsonl")):
+    """Once a checkpoint has come back. Keeps the metrics that came with it."""
+    pattern = "cluster/pg-id/*/metrics.jsonl"
+    while not (rows := "".join(path.read_text() for path in Path().glob(pattern))):
         time.sleep(0.01)
     for process in psutil.Process().children(recursive=True):
-        if any(file.path.endswith("/.lock") for file in process.open_files()):
-            process.send_signal(signal.SIGKILL)
-            Path("killed").touch()
+        with suppress(psutil.NoSuchProcess):
+            if any(file.path.endswith("/.lock") for file in process.open_files()):
+                process.send_signal(signal.SIGKILL)
+                Path("killed").write_text(rows)
 
 
 ray.init(

@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from threading import Event, Thread
+from typing import Any
 
 import jax
 import msgspec
@@ -16,16 +17,20 @@ from polymode.envs.family import CODE
 from polymode.errors import RunError, UsageError
 from polymode.experiments.jobs import Job, do_job
 from polymode.experiments.progress import Tracker
+from polymode.experiments.shipping import Parcel, Unpacked, pack
 from polymode.extras import require
 from polymode.runs.consent import TRUSTING, Consent
-from polymode.runs.folder import FILES, RunFolder
+from polymode.runs.folder import CHECKPOINT, FILES, RunFolder
 from polymode.training.launch import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
 from polymode.user_code import Code
 
-# How often a run is started again after its process or machine was lost.
+# How often a run is resumed after its process or machine was lost.
 RETRIES = 3
+SECONDS_BETWEEN_LOOKS = 0.5
 Files = dict[str, bytes]
+# In a worker: the code of its last run, that run's task, and what finished it.
+_kept: tuple[Unpacked, str | None, Resumer] | None = None
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,6 @@ class Cluster:
     address: str
     cpus: int
     gpus: float
-
-
-class Script(NamedTuple):
-    """The file behind a `file.py:name` of the run, and its text."""
-
-    code: str
-    text: bytes
 
 
 def checked_cluster(address: str, cpus: int, gpus: Any) -> Cluster:
@@ -83,74 +81,141 @@ def _warn_if_none_fits(nodes: list[dict[str, Any]], cluster: Cluster, tracker: T
 def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
     import ray
 
-    # Ray gives a GPU task a new process each time unless told to keep it, and its compiled program.
-    remote = ray.remote(
-        num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_calls=0, max_retries=RETRIES
-    )
-    task = remote(_finish_elsewhere)
-    pending = {}
-    for job in jobs:
+    # A worker that is kept keeps its compiled program, but also a GPU that Ray counts as free.
+    task = ray.remote(
+        num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_calls=int(cluster.gpus > 0), max_retries=0
+    )(_finish_elsewhere)
+    mailbox = ray.remote(num_cpus=0, max_restarts=-1)(_Mailbox).remote()  # type: ignore[attr-defined]
+    pending: dict[Any, Job] = {}
+    losses: Counter[str] = Counter()
+
+    def send(job: Job) -> None:
         folder = RunFolder(job.path)
-        pending[task.remote(job, _read(folder), _scripts(folder), cluster)] = job
+        pending[task.remote(job, _read(folder), _parcel(folder), cluster, mailbox)] = job
         tracker.sent(job)
+
+    def collect() -> None:
+        with suppress(ray.exceptions.RayError):
+            arrived = ray.get(mailbox.take.remote())
+            for job in pending.values():
+                # A full disk is reported when the run ends.
+                with suppress(RunError):
+                    _write(RunFolder(job.path), arrived.get(job.path, {}))
+
+    def hear(done: Any) -> None:
+        job = pending.pop(done)
+        try:
+            failure, files = ray.get(done)
+            _write(RunFolder(job.path), files)
+        except (ray.exceptions.RayError, RunError) as error:
+            raised = RunError, ray.exceptions.RayTaskError, ray.exceptions.TaskCancelledError
+            losses[job.path] += 1
+            if not isinstance(error, raised) and losses[job.path] <= RETRIES:
+                # Ray's own retry would send the files that the run began with.
+                return send(job)
+            failure = str(error).strip().splitlines()[-1]
+        tracker.ended(job, failure)
+
     with deferred_signals() as signals:
         try:
+            for job in jobs:
+                send(job)
             while pending and not signals:
-                for done in ray.wait(list(pending), timeout=0.5)[0]:
-                    job = pending.pop(done)
-                    try:
-                        failure, files = ray.get(done)
-                        _write(RunFolder(job.path), files)
-                    except (ray.exceptions.RayError, RunError) as error:
-                        failure = str(error).strip().splitlines()[-1]
-                    tracker.ended(job, failure)
+                ended = ray.wait(list(pending), timeout=SECONDS_BETWEEN_LOOKS)[0]
+                collect()
+                for done in ended:
+                    hear(done)
                 tracker.tick()
         finally:
             for unfinished in pending:
                 ray.cancel(unfinished, force=True)
+            ray.kill(mailbox)
     if signals:
         raise Interrupted("Stopped.", signals[0])
 
 
+class _Mailbox:
+    """Holds the newest files of each run in progress, until the comparison takes them."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, Files] = {}
+
+    def put(self, run: str, files: Files) -> None:
+        self._files[run] = files
+
+    def take(self) -> dict[str, Files]:
+        taken, self._files = self._files, {}
+        return taken
+
+
 def _finish_elsewhere(
-    job: Job, files: Files, scripts: tuple[Script, ...], cluster: Cluster
+    job: Job, files: Files, parcel: Parcel, cluster: Cluster, mailbox: Any
 ) -> tuple[str | None, Files]:
-    with TemporaryDirectory(prefix="polymode-") as path:
-        folder = RunFolder(path)
-        _write(folder, files)
-        definition = folder.read_config().environment
-        task = definition.data["target"] if definition.family == CODE else None
-        resumer, _ = _resumer(scripts, task, cluster)
-        # Under another name, an environment does not inherit the run's options.
-        options = definition.options | job.options if task else job.options
-        failure = do_job(msgspec.structs.replace(job, path=path, options=options), resumer)
-        return failure, _read(folder)
-
-
-@cache
-def _resumer(
-    scripts: tuple[Script, ...], task: str | None, cluster: Cluster
-) -> tuple[Resumer, TemporaryDirectory]:
-    """One for the life of a worker, so that it compiles once for the seeds of a variant."""
     # Read when JAX first computes: its threads, and the share of a GPU that it claims.
     os.environ["PJRT_NPROC"] = str(cluster.cpus)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not cluster.gpus:
         jax.config.update("jax_platforms", "cpu")
-    home, here = TemporaryDirectory(prefix="polymode-task-"), {}
-    for named, text in scripts:
-        path = Path(home.name, Path(Code(named).source).name)
-        path.write_bytes(text)
-        here[named] = f"{path}:{Code(named).name}"
-    consent = Consent([code for named, code in here.items() if named != task], trust=True)
-    return Resumer(here.get(task, task) if task else None, consent=consent), home
+    with TemporaryDirectory(prefix="polymode-") as path:
+        folder = RunFolder(path)
+        _write(folder, files)
+        definition = folder.read_config().environment
+        task = definition.data["target"] if definition.family == CODE else None
+        try:
+            resumer = _resumer(parcel, task)
+        except UsageError as error:
+            return str(error), {}
+        # Under another name, an environment does not inherit the run's options.
+        options = definition.options | job.options if task else job.options
+        with _sending_checkpoints(folder, job.path, mailbox):
+            failure = do_job(msgspec.structs.replace(job, path=path, options=options), resumer)
+        return failure, _read(folder)
 
 
-def _scripts(folder: RunFolder) -> tuple[Script, ...]:
+@contextmanager
+def _sending_checkpoints(folder: RunFolder, run: str, mailbox: Any) -> Iterator[None]:
+    import ray
+
+    def watch() -> None:
+        sent = None
+        while not ended.wait(SECONDS_BETWEEN_LOOKS):
+            with suppress(OSError, ray.exceptions.RayError):
+                if (saved := (folder.path / CHECKPOINT).stat().st_mtime_ns) != sent:
+                    ray.get(mailbox.put.remote(run, _read(folder)))
+                    sent = saved
+
+    ended, watcher = Event(), Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+
+
+def _resumer(parcel: Parcel, task: str | None) -> Resumer:
+    """The worker's last one if the code is the same, so that a variant's seeds compile once."""
+    global _kept
+    if _kept and (_kept[0].parcel, _kept[1]) == (parcel, task):
+        return _kept[2]
+    if _kept:
+        _kept[0].close()
+    _kept, code = None, Unpacked(parcel)
+    try:
+        named = [Code(name) for name in parcel.named if name != task]
+        classes = [name.holding(code.here(name).imported().value) for name in named]
+    except UsageError:
+        code.close()
+        raise
+    env = str(code.here(task)) if task else None
+    _kept = code, task, Resumer(env, consent=Consent(classes, trust=True))
+    return _kept[2]
+
+
+def _parcel(folder: RunFolder) -> Parcel:
     config = folder.open(TRUSTING)
     task = [Code(config.environment.data["target"])] if config.environment.family == CODE else []
-    named = config.code + task
-    return tuple(Script(str(code), code.file.read_bytes()) for code in named if code.file)
+    return pack(task + config.code)
 
 
 def _read(folder: RunFolder) -> Files:

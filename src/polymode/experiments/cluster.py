@@ -85,7 +85,7 @@ def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
     task = ray.remote(
         num_cpus=cluster.cpus, num_gpus=cluster.gpus, max_calls=int(cluster.gpus > 0), max_retries=0
     )(_finish_elsewhere)
-    mailbox = ray.remote(num_cpus=0, max_restarts=-1)(_Mailbox).remote()  # type: ignore[attr-defined]
+    mailbox: Any = ray.remote(num_cpus=0, max_restarts=-1)(_Mailbox).remote()
     pending: dict[Any, Job] = {}
     losses: Counter[str] = Counter()
 
@@ -96,7 +96,7 @@ def _share_out(jobs: Sequence[Job], cluster: Cluster, tracker: Tracker) -> None:
 
     def collect() -> None:
         with suppress(ray.exceptions.RayError):
-            arrived = ray.get(mailbox.take.remote())
+            arrived: Any = ray.get(mailbox.take.remote())
             for job in pending.values():
                 # A full disk is reported when the run ends.
                 with suppress(RunError):

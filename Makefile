@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS ?= .venv-peers
+EXTRAS := pettingzoo,gym,jaxmarl,onnx,ray,tensorboard,wandb,xlsx
+RESOLUTIONS ?= lowest-direct highest
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 # The engine takes minutes to build, so its wheel is kept for every checkout to use.
@@ -11,7 +13,7 @@ ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2
 	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
 	libboost-filesystem-dev
 
-.PHONY: demo test test-slow lint results benchmark peers football football-packages
+.PHONY: demo test test-slow test-versions lint results benchmark peers football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -21,6 +23,16 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev football
 	$(PYTEST) -m slow
+
+# The lowest and the newest release of each dependency, in environments of their own.
+test-versions:
+	set -e; home=$$(mktemp -d); trap 'rm -rf "$$home"' EXIT; \
+	$(PYTHON) -m venv $$home/uv; $$home/uv/bin/pip install --quiet uv; \
+	for resolution in $(RESOLUTIONS); do \
+		$(PYTHON) -m venv --without-pip $$home/$$resolution; \
+		$$home/uv/bin/uv pip install --python $$home/$$resolution --resolution $$resolution '.[$(EXTRAS)]'; \
+		$$home/$$resolution/bin/python tests/versions.py; \
+	done
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -111,6 +111,14 @@ def test_what_cannot_fit_is_refused_with_the_setting_to_lower(line, advice, monk
     assert not Path("runs").exists()
 
 
+def test_an_accelerators_own_memory_is_checked(monkeypatch):
+    monkeypatch.setattr("polymode.training.memory.free_bytes", lambda device: 10**6)
+    with pytest.raises(
+        polymode.UsageError, match=r"accelerator has 0.0 GB free. Lower buffer_steps"
+    ):
+        polymode.train("bridge", "vdn", width=12)
+
+
 def test_too_many_games_are_refused():
     with pytest.raises(polymode.UsageError, match="Lower num_envs"):
         polymode.make("hanabi:5", 10**9)

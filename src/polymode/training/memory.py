@@ -5,6 +5,7 @@ from polymode.limits import bytes_of, check_memory
 from polymode.machine import available_bytes
 from polymode.methods.settings import ReplaySettings, Settings
 from polymode.nets.inputs import seat_size
+from polymode.training.distributed.devices import free_bytes
 from polymode.training.program import Program
 
 # Writing a checkpoint briefly holds two more copies of the state.
@@ -21,7 +22,15 @@ def check_fits(program: Program) -> None:
             f"The {what} would take {size / 1e9:,.1f} GB ({COPIES * size / 1e9:,.1f} GB while a "
             f"checkpoint is written), and {free / 1e9:,.1f} GB of memory is free. Lower {lower}."
         )
-    check_memory(size + _update_bytes(program), "One update", sizing(settings))
+    needed, on_device = size + _update_bytes(program), free_bytes(program.devices[0])
+    if on_device is None:
+        check_memory(needed, "One update", sizing(settings))
+    elif size + _update_bytes(program) // len(program.devices) > on_device:
+        replay = "buffer_steps, " * isinstance(settings, ReplaySettings)
+        raise UsageError(
+            f"The run would take {needed / 1e9:,.1f} GB, and its accelerator has "
+            f"{on_device / 1e9:,.1f} GB free. Lower {replay}{sizing(settings)}."
+        )
 
 
 def sizing(settings: Settings) -> str:

@@ -3,6 +3,7 @@
 Arrays are `[time, env, agent, ...]`, with one team reward and one global state.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -33,6 +34,14 @@ class Outcome(NamedTuple):
     terminated: Bool[Array, " env"]
     truncated: Bool[Array, " env"]
     won: Bool[Array, " env"]
+
+
+class ShapesReward(ABC):
+    """A compiled environment with a reward that training learns from, and that no score counts."""
+
+    @abstractmethod
+    def shaping(self, state: Any) -> Float[Array, " env"] | None:
+        """What to add to the reward of the step that led to `state`."""
 
 
 class Cue(NamedTuple):

@@ -18,6 +18,10 @@ class EnvOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     time_limit: Annotated[
         int, Meta(description="cut episodes after this many steps; 0 adds no limit", ge=0, le=10**7)
     ] = 0
+    shaped_reward: Annotated[
+        float,
+        Meta(description="weight of the task's shaped reward, in training only", ge=0, le=1e6),
+    ] = 0.0
     scale_inputs: Annotated[
         bool, Meta(description="standardise the observations and the global state")
     ] = True
@@ -32,7 +36,7 @@ class EnvOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 ENV_OPTIONS = frozenset(EnvOptions.__struct_fields__)
 # What a JaxMARL environment takes, having no workers.
-COMPILED_OPTIONS = frozenset({"env_args", "team_reward", "time_limit"})
+COMPILED_OPTIONS = frozenset({"env_args", "team_reward", "time_limit", "shaped_reward"})
 # What may change when a run goes on, since the task stays the same.
 WORKER_OPTIONS = frozenset({"workers", "worker_timeout", "worker_restarts"})
 
@@ -48,10 +52,18 @@ def refuse_others(name: str, given: dict[str, Any], allowed: frozenset[str]) -> 
 def checked_options(name: str, given: dict[str, Any], allowed: frozenset[str]) -> EnvOptions:
     refuse_others(name, given, allowed)
     try:
-        return msgspec.convert(given, EnvOptions)
+        options = msgspec.convert(given, EnvOptions)
     except msgspec.ValidationError as error:
         raise UsageError(f"The options of {name} are not valid: {error}.") from None
+    if options.shaped_reward and "shaped_reward" not in _in_effect(allowed):
+        raise UsageError("Only a JaxMARL environment, such as Overcooked, takes shaped_reward.")
+    return options
 
 
 def option_values(options: EnvOptions, names: frozenset[str]) -> dict[str, Any]:
-    return {k: v for k, v in msgspec.structs.asdict(options).items() if k in names}
+    return {k: v for k, v in msgspec.structs.asdict(options).items() if k in _in_effect(names)}
+
+
+def _in_effect(names: frozenset[str]) -> frozenset[str]:
+    """Workers report no shaped reward."""
+    return names - {"shaped_reward"} if names & WORKER_OPTIONS else names

@@ -13,7 +13,7 @@ from polymode.nets.actors.base import Actor
 from polymode.play.preprocessing import Preprocessor
 from polymode.sharding import split
 from polymode.stored import stored_as
-from polymode.types import Outcome, Task, Trajectory, View
+from polymode.types import Outcome, ShapesReward, Task, Trajectory, View
 
 Act = Callable[[View, Any, PRNGKeyArray], tuple[Array, Any, Any]]
 _LATENT_STREAM = 2**31
@@ -75,8 +75,13 @@ def with_new_latents(games: Games, key: PRNGKeyArray) -> Games:
     )
 
 
-def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
-    """The games after a step; and its reward, terminated, truncated, played and tally."""
+def account(
+    games: Games, outcome: Outcome, shaping: Float[Array, " env"] | None = None
+) -> tuple[Games, tuple]:
+    """The games after a step; and its reward, terminated, truncated, played and tally.
+
+    `shaping` is added to the reward to learn from, and not to the tally.
+    """
     played = ~games.lingering
     reward = jnp.where(played, outcome.reward, 0)
     terminated, truncated = played & outcome.terminated, played & outcome.truncated
@@ -87,6 +92,8 @@ def account(games: Games, outcome: Outcome) -> tuple[Games, tuple]:
     games = games._replace(
         first=terminated | games.lingering, lingering=truncated, earned=jnp.where(ended, 0, earned)
     )
+    if shaping is not None:
+        reward += jnp.where(played, shaping, 0)
     return games, (reward, terminated, truncated, played, tally)
 
 
@@ -108,7 +115,9 @@ def roll_out(
         view = split(look(games), 0)
         actions, memory, extras = act(view, games.memory, key)
         state, outcome = batch.advance(games.batch, preprocessor.team_actions(view, actions))
-        games, record = account(games, outcome)
+        rules = batch.rules
+        shaping = rules.shaping(state.games) if isinstance(rules, ShapesReward) else None
+        games, record = account(games, outcome, shaping)
         games = games._replace(batch=batch.restart(state, games.first), memory=memory)
         return _shared_out(with_new_latents(games, key)), (view, extras, actions, *record)
 

@@ -8,7 +8,9 @@ from typing import Any
 
 from polymode.envs.adapters.families import open_hosted
 from polymode.envs.adapters.hosting import Factory, adapter_for, build_simulator
-from polymode.envs.adapters.jaxmarl import JaxMarl, is_jaxmarl
+from polymode.envs.adapters.jaxmarl import JaxMarl
+from polymode.envs.adapters.jaxmarl_tasks import constructor_arguments
+from polymode.envs.adapters.jaxmarl_wrappers import is_jaxmarl
 from polymode.envs.base import Environment
 from polymode.envs.declared import declared_by, lend
 from polymode.envs.family import CODE, Data, Definition, Family, Opened, Rules, read_target
@@ -38,7 +40,9 @@ def name_of_factory(factory: Factory) -> str | None:
 
 def open_factory(factory: Factory, given: dict[str, Any], target: str | None = None) -> Opened:
     """Call the factory once here, to learn whether what it makes is compiled."""
-    env = call_factory(factory, checked_options("The factory", given, ENV_OPTIONS).env_args)
+    # Until then, nothing says whether it has a shaped reward.
+    unshaped = {key: value for key, value in given.items() if key != "shaped_reward"}
+    env = call_factory(factory, checked_options("The factory", unshaped, ENV_OPTIONS).env_args)
     if isinstance(env, Environment):
         allowed = frozenset({"env_args"})
         return env, option_values(
@@ -48,7 +52,7 @@ def open_factory(factory: Factory, given: dict[str, Any], target: str | None = N
     declared = declared_by(env)
     if is_jaxmarl(env):
         options = checked_options("A JaxMARL environment", given, COMPILED_OPTIONS)
-        with blamed_on("Reading the environment's spaces"):
+        with blamed_on("Trying the environment"):
             rules, values = JaxMarl(env, options), option_values(options, COMPILED_OPTIONS)
     else:
         adapter_for(env)
@@ -78,7 +82,7 @@ def _open_jaxmarl(definition: Definition) -> Opened:
         raise unknown("JaxMARL environment", name, jaxmarl.registered_envs)
 
     def make(**arguments: Any) -> Any:
-        return jaxmarl.make(name, **arguments)
+        return jaxmarl.make(name, **constructor_arguments(name, arguments))
 
     return open_factory(make, definition.options)
 

@@ -12,6 +12,10 @@ from onnx import helper, numpy_helper
 OPSET = 18
 
 
+class Untranslatable(Exception):
+    """A use of a primitive that its rule does not cover. The text goes on from its name."""
+
+
 @dataclass(frozen=True)
 class Tensor:
     """A value that depends on the inputs. Its shape and type are one game's, as JAX sees them."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.core import ShapedArray
 
-from polymode.exporting.graph import Graph, Tensor, Value, stored_as
+from polymode.exporting.graph import Graph, Tensor, Untranslatable, Value, stored_as
 
 Rule = Callable[..., str | list[str]]
 
@@ -36,15 +36,54 @@ def _elementwise(operator: str, *then: str) -> Rule:
 
 
 def _remainder(graph: Graph, out: ShapedArray, left: Value, right: Value) -> str:
-    return graph.add("Mod", *_aligned(graph, out, left, right), fmod=1)
+    operands = _aligned(graph, out, left, right)
+    if stored_as(out.dtype) == np.float32:
+        return graph.add("Mod", *operands, fmod=1)
+    # ONNX's integer Mod takes the divisor's sign, and JAX's takes the dividend's.
+    size = graph.add("Mod", *(graph.add("Abs", x) for x in operands))
+    return graph.add("Mul", graph.add("Sign", operands[0]), size)
 
 
-def _select(graph: Graph, out: ShapedArray, which: Value, no: Value, yes: Value) -> str:
-    condition, *cases = _aligned(graph, out, which, yes, no)
-    if out.dtype != bool:
-        return graph.add("Where", condition, *cases)
-    numbers = (graph.cast(case, np.int32) for case in cases)
-    return graph.cast(graph.add("Where", condition, *numbers), bool)
+def _logical(operator: str) -> Rule:
+    def rule(graph: Graph, out: ShapedArray, *operands: Value) -> str:
+        if operator == "Not" and out.dtype.kind == "u":
+            raise Untranslatable("on unsigned integers")
+        name = operator if out.dtype == bool else f"Bitwise{operator}"
+        return graph.add(name, *_aligned(graph, out, *operands))
+
+    return rule
+
+
+def _ordering(operator: str) -> Rule:
+    """ONNX orders only numbers."""
+
+    def rule(graph: Graph, out: ShapedArray, *operands: Value) -> str:
+        aligned = _aligned(graph, out, *operands)
+        if operands[0].dtype != bool:
+            return graph.add(operator, *aligned)
+        return graph.cast(graph.add(operator, *(graph.cast(x, np.int32) for x in aligned)), bool)
+
+    return rule
+
+
+def _round(graph: Graph, out: ShapedArray, x: Tensor, rounding_method: Any) -> str:
+    if rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN:
+        return graph.add("Round", x)
+    # Just below a half, or the sum would itself round up for the float before 0.5.
+    half = np.array(np.nextafter(np.float32(0.5), np.float32(0)))
+    size = graph.add("Floor", graph.add("Add", graph.add("Abs", x), half))
+    return graph.add("Mul", graph.add("Sign", x), size)
+
+
+def _select(graph: Graph, out: ShapedArray, which: Value, *options: Value) -> str:
+    index, *cases = _aligned(graph, out, which, *options)
+    if out.dtype == bool:
+        cases = [graph.cast(case, np.int32) for case in cases]
+    chosen = graph.add("Identity", cases[0]) if len(cases) == 1 else cases[0]
+    for number, case in enumerate(cases[1:], 1):
+        here = index if which.dtype == bool else graph.add("Equal", index, np.array(number))
+        chosen = graph.add("Where", here, case, chosen)
+    return graph.cast(chosen, bool) if out.dtype == bool else str(chosen)
 
 
 def _convert(graph: Graph, out: ShapedArray, x: Tensor, **_: Any) -> str:
@@ -57,6 +96,17 @@ def _convert(graph: Graph, out: ShapedArray, x: Tensor, **_: Any) -> str:
 
 def _reshape(graph: Graph, out: ShapedArray, x: Tensor, **_: Any) -> str:
     return graph.reshape(x, out.shape)
+
+
+def _reordered(graph: Graph, out: ShapedArray, x: Tensor, dimensions: Any, **_: Any) -> str:
+    return graph.reshape(_transposed(graph, x, dimensions or ()), out.shape)
+
+
+def _reverse(graph: Graph, out: ShapedArray, x: Tensor, dimensions: Sequence[int]) -> str:
+    name = x.name
+    for axis in dimensions:
+        name = graph.add("Gather", name, graph.longs(range(x.shape[axis])[::-1]), axis=axis + 1)
+    return name
 
 
 def _broadcast(
@@ -84,9 +134,19 @@ def _slice(
     return graph.add("Slice", x, *map(graph.longs, bounds))
 
 
-def _dynamic_slice(graph: Graph, out: ShapedArray, x: Tensor, *starts: np.ndarray, **_: Any) -> str:
-    first = np.clip(np.array(starts, int), 0, np.subtract(x.shape, out.shape))
-    return _slice(graph, out, x, first, first + out.shape, None)
+def _dynamic_slice(graph: Graph, out: ShapedArray, x: Value, *starts: Value, **_: Any) -> str:
+    x, last = graph.batched(x), np.subtract(x.shape, out.shape)
+    if not any(isinstance(start, Tensor) for start in starts):
+        first = np.clip(np.array(starts, int), 0, last)
+        return _slice(graph, out, x, first, first + out.shape, None)
+    name, shape = x.name, list(x.shape)
+    for axis, start in enumerate(starts):
+        shape[axis] = out.shape[axis]
+        inside = graph.add("Clip", graph.batched(start), np.array(0), np.array(last[axis]))
+        offsets = np.indices(shape)[axis]
+        places = graph.add("Add", graph.reshape(inside, [1] * x.ndim), offsets)
+        name = graph.add("GatherElements", name, places, axis=axis + 1)
+    return name
 
 
 def _split(graph: Graph, out: ShapedArray, x: Tensor, sizes: Any, axis: int) -> list[str]:
@@ -109,17 +169,22 @@ def _unstack(graph: Graph, out: ShapedArray, x: Tensor, axis: int) -> list[str]:
     return [graph.add("Gather", x, graph.longs(index), axis=axis + 1) for index in indices]
 
 
-def _pad(graph: Graph, out: ShapedArray, x: Tensor, fill: np.ndarray, padding_config: Any) -> str:
+def _pad(graph: Graph, out: ShapedArray, x: Value, fill: Value, padding_config: Any) -> str:
     before, after, between = zip(*padding_config, strict=True)
-    assert not any(between)
+    if any(between) or isinstance(fill, Tensor):
+        raise Untranslatable("between entries, or with a value that depends on the input")
     pads = graph.longs([0, *before, 0, *after])
     if out.dtype != bool:
         return graph.add("Pad", x, pads, fill)
     return graph.cast(graph.add("Pad", graph.cast(x, np.int32), pads, fill.astype(int)), bool)
 
 
-def _reduction(operator: str) -> Rule:
+def _reduction(operator: str, bitwise: bool = False) -> Rule:
     def rule(graph: Graph, out: ShapedArray, x: Tensor, axes: Sequence[int], **_: Any) -> str:
+        if not axes:
+            return x.name
+        if bitwise and x.dtype != bool:
+            raise Untranslatable("on integers")
         over = graph.longs([axis + 1 for axis in axes])
         if x.dtype != bool:
             return graph.add(operator, x, over, keepdims=0)
@@ -128,17 +193,29 @@ def _reduction(operator: str) -> Rule:
     return rule
 
 
-def _argmax(graph: Graph, out: ShapedArray, x: Tensor, axes: Sequence[int], **_: Any) -> str:
-    numbers = graph.cast(x, np.int32) if x.dtype == bool else x
-    return graph.cast(graph.add("ArgMax", numbers, axis=axes[0] + 1, keepdims=0), np.int32)
+def _place_of(operator: str) -> Rule:
+    def rule(graph: Graph, out: ShapedArray, x: Tensor, axes: Sequence[int], **_: Any) -> str:
+        numbers = graph.cast(x, np.int32) if x.dtype == bool else x
+        return graph.cast(graph.add(operator, numbers, axis=axes[0] + 1, keepdims=0), np.int32)
+
+    return rule
 
 
 def _cumsum(graph: Graph, out: ShapedArray, x: Tensor, axis: int, reverse: bool) -> str:
     return graph.add("CumSum", x, graph.longs(axis + 1), reverse=int(reverse))
 
 
-def _sort(graph: Graph, out: ShapedArray, *operands: Value, dimension: int, **_: Any) -> list[str]:
+def _top(graph: Graph, out: ShapedArray, x: Tensor, k: int, axis: int = -1) -> list[str]:
+    values, places = graph.add_many(2, "TopK", x, graph.longs([k]), axis=axis % x.ndim + 1)
+    return [values, graph.cast(places, np.int32)]
+
+
+def _sort(
+    graph: Graph, out: ShapedArray, *operands: Value, dimension: int, num_keys: int, **_: Any
+) -> list[str]:
     """By the first operand. TopK keeps equal keys in order, as JAX does."""
+    if num_keys > 1:
+        raise Untranslatable("by several keys")
     tensors, axis = [graph.batched(x) for x in operands], dimension + 1
     count = graph.longs([out.shape[dimension]])
     order = graph.add_many(2, "TopK", tensors[0], count, axis=axis, largest=0)[1]
@@ -166,6 +243,33 @@ def _dot(
     return graph.reshape(graph.add("MatMul", *factors), out.shape)
 
 
+def _convolve(graph: Graph, out: ShapedArray, x: Value, kernel: Value, **window: Any) -> str:
+    if isinstance(kernel, Tensor):
+        raise Untranslatable("with a kernel that depends on the input")
+    before, after = zip(*window["padding"], strict=True)
+    if (
+        set(window["lhs_dilation"]) != {1}
+        or window["batch_group_count"] > 1
+        or min(before + after) < 0
+    ):
+        raise Untranslatable("as a transposed convolution, with batch groups or negative padding")
+    x_order, kernel_order, out_order = window["dimension_numbers"]
+    images = _transposed(graph, graph.batched(x), x_order)
+    # Conv has one batch axis, so the games' and the network's own share it.
+    result = graph.add(
+        "Conv",
+        graph.add("Reshape", images, graph.longs([-1, *images.shape[1:]])),
+        kernel.transpose(kernel_order),
+        strides=list(window["window_strides"]),
+        pads=[*before, *after],
+        dilations=list(window["rhs_dilation"]),
+        group=window["feature_group_count"],
+    )
+    shape = tuple(out.shape[axis] for axis in out_order)
+    apart = Tensor(graph.add("Reshape", result, graph.longs([-1, *shape])), shape, out.dtype)
+    return _transposed(graph, apart, np.argsort(out_order).tolist()).name
+
+
 def _gather(
     graph: Graph, out: ShapedArray, source: Value, indices: Value, **parameters: Any
 ) -> str:
@@ -187,45 +291,63 @@ def _gather(
 _SAME_MEANING = {
     "abs": "Abs",
     "add": "Add",
-    "and": "And",
+    "atan": "Atan",
+    "atanh": "Atanh",
+    "ceil": "Ceil",
+    "cos": "Cos",
+    "cosh": "Cosh",
     "div": "Div",
     "eq": "Equal",
+    "erf": "Erf",
     "exp": "Exp",
-    "ge": "GreaterOrEqual",
-    "gt": "Greater",
-    "le": "LessOrEqual",
+    "floor": "Floor",
     "log": "Log",
     "logistic": "Sigmoid",
-    "lt": "Less",
-    "max": "Max",
-    "min": "Min",
     "mul": "Mul",
     "neg": "Neg",
-    "not": "Not",
-    "or": "Or",
-    "round": "Round",
+    "pow": "Pow",
+    "sign": "Sign",
+    "sin": "Sin",
+    "sinh": "Sinh",
     "sqrt": "Sqrt",
     "sub": "Sub",
+    "tan": "Tan",
     "tanh": "Tanh",
 }
 
 RULES: dict[str, Rule] = {name: _elementwise(op) for name, op in _SAME_MEANING.items()} | {
-    "argmax": _argmax,
+    "and": _logical("And"),
+    "argmax": _place_of("ArgMax"),
+    "argmin": _place_of("ArgMin"),
     "broadcast_in_dim": _broadcast,
     "concatenate": _concatenate,
+    "conv_general_dilated": _convolve,
     "convert_element_type": _convert,
+    "copy": _reshape,
     "cumsum": _cumsum,
     "dot_general": _dot,
     "dynamic_slice": _dynamic_slice,
     "gather": _gather,
+    "ge": _ordering("GreaterOrEqual"),
+    "gt": _ordering("Greater"),
+    "le": _ordering("LessOrEqual"),
+    "lt": _ordering("Less"),
+    "max": _ordering("Max"),
+    "min": _ordering("Min"),
     "ne": _elementwise("Equal", "Not"),
+    "not": _logical("Not"),
+    "or": _logical("Or"),
     "pad": _pad,
+    "reduce_and": _reduction("ReduceMin", bitwise=True),
     "reduce_max": _reduction("ReduceMax"),
     "reduce_min": _reduction("ReduceMin"),
-    "reduce_or": _reduction("ReduceMax"),
+    "reduce_or": _reduction("ReduceMax", bitwise=True),
+    "reduce_prod": _reduction("ReduceProd"),
     "reduce_sum": _reduction("ReduceSum"),
     "rem": _remainder,
-    "reshape": _reshape,
+    "reshape": _reordered,
+    "rev": _reverse,
+    "round": _round,
     "rsqrt": _elementwise("Sqrt", "Reciprocal"),
     "select_n": _select,
     "slice": _slice,
@@ -235,6 +357,8 @@ RULES: dict[str, Rule] = {name: _elementwise(op) for name, op in _SAME_MEANING.i
     "squeeze": _reshape,
     "stack": _stack,
     "stop_gradient": _reshape,
+    "top_k": _top,
     "transpose": lambda graph, out, x, permutation: _transposed(graph, x, permutation).name,
     "unstack": _unstack,
+    "xor": _logical("Xor"),
 }

@@ -1,6 +1,7 @@
 """From a JAX function of one game to an ONNX model of any number of games."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,8 +11,9 @@ from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from polymode.errors import RunError
-from polymode.exporting.graph import Graph, Tensor, Value
+from polymode.exporting.graph import Graph, Tensor, Untranslatable, Value
 from polymode.exporting.primitives import RULES
+from polymode.exporting.rewrites import REWRITES
 
 # Primitives that only wrap a function, and the parameter that holds it.
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
@@ -52,8 +54,10 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
     outs: list[Any] = [variable.aval for variable in equation.outvars]
     if primitive.name in _CALLS:
         return _call(graph, parameters[_CALLS[primitive.name]], operands)
-    if primitive.name == "cond" and not isinstance(operands[0], Tensor):
-        return _call(graph, parameters["branches"][int(operands[0])], operands[1:])
+    if primitive.name in ("checkpoint", "remat2"):
+        return _call(graph, ClosedJaxpr(parameters["jaxpr"], ()), operands)
+    if primitive.name == "cond":
+        return _branched(graph, outs, parameters["branches"], *operands)
     if primitive.name == "scan":
         return _unrolled(graph, operands, **parameters)
     if not any(out.size for out in outs):
@@ -61,13 +65,43 @@ def _apply(graph: Graph, equation: JaxprEqn, operands: list[Value]) -> list[Valu
     if not any(isinstance(operand, Tensor) for operand in operands):
         folded = primitive.bind(*operands, **parameters)
         return [np.asarray(array) for array in jax.tree.leaves(folded)]
-    if primitive.name not in RULES:
+    try:
+        if primitive.name in REWRITES:
+            return _rewritten(graph, partial(REWRITES[primitive.name], **parameters), operands)
+        if primitive.name not in RULES:
+            raise Untranslatable
+        names = RULES[primitive.name](graph, outs[0], *operands, **parameters)
+    except Untranslatable as case:
+        use = f"{primitive.name!r} {case}".strip()
         raise RunError(
             f"Cannot export this policy: JAX {jax.__version__} computes it with "
-            f"{primitive.name!r}, which polymode cannot translate to ONNX."
-        )
-    names = RULES[primitive.name](graph, outs[0], *operands, **parameters)
+            f"{use}, which polymode cannot translate to ONNX."
+        ) from None
     return list(map(_named, [names] if isinstance(names, str) else names, outs))
+
+
+def _rewritten(graph: Graph, function: Callable[..., Any], operands: list[Value]) -> list[Value]:
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+
+    def with_constants(*traced: Any) -> Any:
+        rest = iter(traced)
+        return function(*(next(rest) if isinstance(x, Tensor) else x for x in operands))
+
+    shapes = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in tensors)
+    return _call(graph, jax.make_jaxpr(with_constants)(*shapes), tensors)
+
+
+def _branched(
+    graph: Graph, outs: list[Any], branches: Sequence[ClosedJaxpr], index: Value, *operands: Value
+) -> list[Value]:
+    if not isinstance(index, Tensor):
+        return _call(graph, branches[int(index)], operands)
+    # Games of one batch may take different branches, so all are computed.
+    results = zip(*(_call(graph, branch, operands) for branch in branches), strict=True)
+    return [
+        _named(str(RULES["select_n"](graph, out, index, *cases)), out)
+        for out, cases in zip(outs, results, strict=True)
+    ]
 
 
 def _named(name: str, out: ShapedArray) -> Value:
@@ -84,7 +118,6 @@ def _unrolled(
     **layout: Any,
 ) -> list[Value]:
     """A policy's loops are short: one step of memory, or a turn for each agent."""
-    assert not reverse
     if "ft_in" in layout:
         # Newer JAX gives the three groups of operands in place of two counts.
         num_consts, num_carry, _ = map(len, layout["ft_in"].unpack())
@@ -92,12 +125,13 @@ def _unrolled(
         num_consts, num_carry = layout["num_consts"], layout["num_carry"]
     fixed, rest = operands[:num_consts], operands[num_consts:]
     carry, sequences, results = rest[:num_carry], rest[num_carry:], []
-    for turn in range(length):
+    direction = -1 if reverse else 1
+    for turn in range(length)[::direction]:
         rows = [_row(graph, sequence, turn) for sequence in sequences]
         values = _call(graph, jaxpr, [*fixed, *carry, *rows])
         carry = values[:num_carry]
         results.append(values[num_carry:])
-    return [*carry, *(_stacked(graph, rows) for rows in zip(*results, strict=True))]
+    return [*carry, *(_stacked(graph, rows) for rows in zip(*results[::direction], strict=True))]
 
 
 def _row(graph: Graph, sequence: Value, index: int) -> Value:

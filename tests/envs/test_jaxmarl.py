@@ -115,6 +115,7 @@ def test_an_answer_on_the_riddles_last_step_is_no_truncation(last, wanted):
     assert ending(play(opened("switch_riddle"), *[NOTHING] * 5, last)[1]) == wanted
 
 
+@pytest.mark.slow
 def test_the_coin_games_last_round_is_a_time_limit():
     rules = opened("coin_game", env_args={"num_inner_steps": 3, "num_outer_steps": 2})
     assert (rules.spec.max_steps, ending(play(rules, *[0] * 6)[1])) == (7, (False, True))

@@ -11,6 +11,8 @@ from polymode.stats import (
     clearly_better,
     interquartile_mean,
     lead,
+    lead_in_rate,
+    mean_rate,
     probability_of_improvement,
     sign_test,
 )
@@ -64,7 +66,7 @@ def test_the_sign_test_counts_the_tosses_that_are_at_least_as_good():
 
 def test_training_and_its_intervals_do_not_load_scipy_stats():
     code = (
-        "import sys, numpy, polymode.training.runs, polymode.stats as s;"
+        "import sys, numpy, polymode.training.launch, polymode.stats as s;"
         "s.mean_interval(numpy.arange(3.0)); s.share_interval(1, 3);"
         "print('scipy.stats' in sys.modules)"
     )
@@ -95,3 +97,17 @@ def test_a_lead_needs_five_seeds_and_is_rarely_found_between_equals():
     assert not clearly_better([7, 8, 9, 10], [1, 2, 3, 4, 5])
     pairs = np.random.default_rng(0).normal(size=(400, 2, 5))
     assert np.mean([clearly_better(a, b) or clearly_better(b, a) for a, b in pairs]) < 0.05
+
+
+@pytest.mark.parametrize("hits", [0, 2, 10])
+def test_seeds_that_are_all_or_nothing_get_the_exact_interval_of_a_share(hits):
+    exact = stats.binomtest(hits, 10).proportion_ci()
+    assert mean_rate([1] * hits + [0] * (10 - hits)) == pytest.approx((hits / 10, *exact))
+
+
+def test_rates_that_vary_keep_their_intervals_and_equal_ones_prove_no_tie():
+    rates = [0.5, 0.6, 0.7]
+    assert mean_rate(rates)[1:] == pytest.approx(stats.ttest_1samp(rates, 0).confidence_interval())
+    assert lead_in_rate(rates, [0, 0, 0]) == lead(rates, [0, 0, 0])
+    margin = 1 - 0.025 ** (1 / 3)
+    assert lead_in_rate([1] * 3, [1] * 3) == pytest.approx((0, -margin, margin))

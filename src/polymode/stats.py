@@ -15,6 +15,7 @@ RESAMPLES = 10_000
 # Resampling two seeds only gives back their range.
 SEEDS_FOR_AN_INTERVAL = 3
 SEEDS_FOR_A_WINNER = 5
+_NO_WIDTH = 1e-9
 
 
 class Estimate(NamedTuple):
@@ -33,7 +34,7 @@ def mean_interval(values: np.ndarray) -> list[float] | None:
     return [float(values.mean() - margin), float(values.mean() + margin)]
 
 
-def share_interval(hits: int, count: int) -> list[float]:
+def share_interval(hits: float, count: int) -> list[float]:
     """Clopper and Pearson's 95% interval, which stays honest near 0 and 1."""
     low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
     high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
@@ -64,6 +65,63 @@ def probability_of_improvement(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     # Each method is a stratum of its own: its seeds are drawn apart from the other's.
     drawn = (_draws(wins.shape[0], 0) @ wins * _draws(wins.shape[1], 1)).sum(1) / wins.size
     return _with_interval(wins.mean(), drawn)
+
+
+def for_rates(estimate: Estimate, rates: ArrayLike) -> Estimate:
+    """An estimate from seeds' rates, with room for the seeds that were not drawn.
+
+    Where seeds agree, or each is all or nothing, their spread says little of the next one.
+    Each then counts as one trial, and the interval is at least Clopper and Pearson's.
+    """
+    values = np.asarray(rates, np.float64)
+    value, low, high = estimate
+    if low is None or high is None or not (high - low < _NO_WIDTH or _as_trials(values)):
+        return estimate
+    least, most = share_interval(float(np.clip(values, 0, 1).sum()), len(values))
+    return Estimate(value, min(low, least), max(high, most))
+
+
+def mean_rate(rates: ArrayLike) -> Estimate:
+    """The mean of seeds' rates, with Student's interval or, as in `for_rates`, that of a share."""
+    values = np.asarray(rates, np.float64)
+    mean = float(values.mean())
+    if len(values) < SEEDS_FOR_AN_INTERVAL:
+        return Estimate(mean)
+    if _as_trials(values):
+        return for_rates(Estimate(mean, mean, mean), values)
+    return Estimate(mean, *np.clip(mean_interval(values) or (), 0, 1).tolist())
+
+
+def lead_in_rate(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+    """As `lead`. If both sides count as trials, their margins are added in squares instead."""
+    welch = lead(ours, theirs)
+    if welch.low is None or not (_as_trials(np.array(ours)) and _as_trials(np.array(theirs))):
+        return welch
+    one, other = np.array([mean_rate(ours), mean_rate(theirs)], np.float64)
+    below = np.hypot(one[0] - one[1], other[2] - other[0])
+    above = np.hypot(one[2] - one[0], other[0] - other[1])
+    return Estimate(welch.value, float(welch.value - below), float(welch.value + above))
+
+
+def for_pairs(chance: Estimate, ours: int, theirs: int) -> Estimate:
+    """A probability of improvement over so many seeds, with room where all resamples agree.
+
+    That is a score interval, with Hanley and McNeil's variance at the mean number of seeds.
+    """
+    from scipy.optimize import brentq
+
+    value, low, high = chance
+    if low is None or high is None or high - low >= _NO_WIDTH:
+        return chance
+
+    def excess(p: float) -> float:
+        shared = ((ours + theirs) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
+        return (value - p) ** 2 - 1.96**2 * p * (1 - p) * (1 + shared) / (ours * theirs)
+
+    inside = min(max(value, _NO_WIDTH), 1 - _NO_WIDTH)
+    return Estimate(
+        value, *(end if end == value else brentq(excess, end, inside) for end in (0.0, 1.0))
+    )
 
 
 def clearly_better(ours: ArrayLike, theirs: ArrayLike) -> bool:
@@ -98,6 +156,10 @@ def sign_test(hits: int, count: int) -> float:
     from scipy.stats import binomtest
 
     return float(binomtest(hits, count, alternative="greater").pvalue)
+
+
+def _as_trials(rates: NDArray[np.float64]) -> bool:
+    return bool(np.ptp(rates) < _NO_WIDTH or np.isin(rates, (0, 1)).all())
 
 
 @lru_cache(maxsize=8)

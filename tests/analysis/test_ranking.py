@@ -8,6 +8,10 @@ import pytest
 from polymode import UsageError
 from polymode.analysis.curves import learning_curve
 from polymode.analysis.ranking import rank_runs
+from polymode.report.exports import marl_eval
+from polymode.report.text.commands import train_commands
+from polymode.report.text.comparison import estimate_text, table_cells
+from polymode.stats import Estimate
 from tests.invented import invent
 
 HIGH, LOW = [6, 7, 8, 9, 100], [1, 2, 3, 4, 5]
@@ -24,7 +28,7 @@ def test_a_clear_lead_wins_and_an_outlier_does_not_count():
     table = only_table()
     assert (table.winner, [row.label for row in table.rows]) == ("pg-id", ["pg-id", "vdn"])
     assert table.rows[0].scores["return"].value == 8
-    assert table.rows[0].beats == {"vdn": (1, 1, 1)}
+    assert table.rows[0].beats == {"vdn": pytest.approx((1, 0.64, 1), abs=0.01)}
     assert table.rows[0].seconds == 30
 
 
@@ -102,3 +106,63 @@ def test_a_curve_ends_at_the_tables_score_and_takes_the_median_time():
     np.testing.assert_allclose(curve.value, [1.6, 3.2, 4.8, 6.4, 8])
     np.testing.assert_allclose(curve.seconds, [6, 12, 18, 24, 30])
     assert (curve.low[-1], curve.high[-1]) == pytest.approx(row.scores["return"][1:])
+
+
+def rewrite(runs, change):
+    for path in runs.glob("*/config.json"):
+        config = json.loads(path.read_text())
+        change(config)
+        path.write_text(json.dumps(config))
+
+
+def warmed(runs, source, steps=500):
+    origin = {"steps": steps, "copied": ["actor"], "fresh": []}
+    rewrite(runs, lambda saved: saved.update(init=origin | {"run": source.format(**saved)}))
+
+
+def test_warm_started_runs_are_neither_pooled_with_fresh_ones_nor_dropped():
+    invent("runs/fresh", "vdn", [1, 1])
+    warmed(invent("runs/a", "vdn", [2, 2]), "pre/seed-0")
+    warmed(invent("runs/b", "vdn", [2], seed=5), "./pre/seed-0")
+    warmed(invent("runs/c", "vdn", [3, 3]), "pre/seed-0", steps=900)
+    warmed(invent("runs/d", "vdn", [4, 4]), "a,b/seed-{seed}")
+    comparison = rank_runs("runs")
+    rows = comparison.tables[0].rows
+    assert not comparison.left_out
+    assert [(row.label, row.seeds) for row in rows] == [
+        ("vdn init=a,b/seed-*", [0, 1]),
+        ("vdn init=pre/seed-0 init_steps=900", [0, 1]),
+        ("vdn init=pre/seed-0 init_steps=500", [0, 1, 5]),
+        ("vdn", [0, 1]),
+    ]
+    sources = [line.split("--init ")[1].split()[0] for line in train_commands(rows[0]._variant)]
+    assert sources == ["a,b/seed-0", "a,b/seed-1"]
+    assert "vdn init=a;b/seed-*" in marl_eval(comparison)["two-step"]["two-step"]
+
+
+def test_jaxmarl_runs_from_before_wins_and_shaping_share_a_row_with_later_ones():
+    def as_jaxmarl(saved, wins, **options):
+        saved["environment"]["spec"] |= {"has_wins": wins, "max_steps": 101 if wins else 10_000}
+        saved["env_options"] = {"env_args": {}, "team_reward": "mean", "time_limit": 0} | options
+
+    rewrite(invent("runs/a", "vdn", [1]), lambda c: as_jaxmarl(c, True, shaped_reward=0.0))
+    rewrite(invent("runs/b", "vdn", [1], seed=1), lambda c: as_jaxmarl(c, False))
+    rewrite(invent("runs/c", "vdn", [2]), lambda c: as_jaxmarl(c, True, shaped_reward=1.0))
+    assert [(row.label, row.seeds, list(row.scores)) for row in only_table().rows] == [
+        ("vdn shaped_reward=1.0", [0], ["return"]),
+        ("vdn shaped_reward=0.0", [0, 1], ["return"]),
+    ]
+
+
+def test_seeds_that_agree_on_a_win_rate_leave_room_for_doubt():
+    invent("runs/a", "vdn", LOW, "xor", [0] * 5)
+    invent("runs/b", "iql", HIGH, "xor", [1] * 5)
+    table = only_table()
+    # The chance q of a seed like these has q ** 5 >= 0.025.
+    assert [line[3] for line in table_cells(table)[1:]] == [
+        "100.0% [47.8%, 100.0%]",
+        "0.0% [0.0%, 52.2%]",
+    ]
+    assert table.winner == "iql"
+    assert learning_curve(table.rows[1]._variant, "win_rate").high[-1] == pytest.approx(0.522, 1e-3)
+    assert estimate_text(Estimate(1e-4, 0, 2e-4), ".1%") == "0.0% [0.0%, 0.1%]"

@@ -124,7 +124,14 @@ def test_marl_eval_reads_the_export_even_with_a_run_missing():
     assert processed["extra"]["evaluation_interval"] == {"permutation": 200}
     finals, curves = reader.create_matrices_for_rliable(processed, "permutation", ["return"])
     np.testing.assert_allclose(finals["mean_win_rate"]["vdn"], [[0.1, 0.1], [0.3, 0.3]])
-    np.testing.assert_allclose(curves["mean_win_rate"]["qmix"][0, 0], [0.1, 0.2, 0.3, 0.4, 0.5])
+    # Its plots put entry N at N intervals. Nothing was measured at step 0.
+    rising = [np.nan, 0.1, 0.2, 0.3, 0.4, 0.5]
+    np.testing.assert_allclose(curves["mean_win_rate"]["qmix"][0, 0], rising)
+    assert np.isfinite(curves["mean_norm_return"]["vdn"][..., 1:]).all()
+    single = reader.get_and_aggregate_data_single_task(
+        processed, "win_rate", ["return"], "permutation:2", "permutation"
+    )
+    np.testing.assert_allclose(single["vdn"]["mean"], np.multiply(rising, 0.4))
 
 
 def test_the_commands_on_a_page_give_the_same_configs_and_seeds():

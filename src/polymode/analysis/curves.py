@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polymode.analysis.records import Record, Variant
-from polymode.stats import interquartile_mean
+from polymode.stats import Estimate, for_rates, interquartile_mean
 
 MAX_POINTS = 200
 
@@ -19,6 +19,11 @@ class Curve(NamedTuple):
     value: NDArray[np.float64]
     low: NDArray[np.float64]
     high: NDArray[np.float64]
+
+
+def score_over_seeds(metric: str, scores: ArrayLike) -> Estimate:
+    estimate = interquartile_mean(scores)
+    return for_rates(estimate, scores) if metric == "win_rate" else estimate
 
 
 def learning_curve(variant: Variant, metric: str, training: bool = False) -> Curve | None:
@@ -34,7 +39,7 @@ def learning_curve(variant: Variant, metric: str, training: bool = False) -> Cur
         np.array([np.interp(steps, points[:, 0], points[:, column]) for points in series])
         for column in (1, 2)
     )
-    estimates = np.array([interquartile_mean(seeds) for seeds in scores.T], np.float64)
+    estimates = np.array([score_over_seeds(metric, seeds) for seeds in scores.T], np.float64)
     return Curve(steps, np.median(seconds, axis=0), *estimates.T)
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from polymode.analysis.curves import score_over_seeds
 from polymode.analysis.records import Locations, Variant, read_variants, task_options, telling_apart
 from polymode.stats import (
     SEEDS_FOR_A_WINNER,
     Estimate,
     clearly_better,
-    interquartile_mean,
+    for_pairs,
     probability_of_improvement,
 )
 
@@ -76,8 +77,9 @@ def rank_runs(runs: Locations) -> Comparison:
 
 
 def _table(env: str, variants: list[Variant]) -> Table:
-    config = variants[0].config
-    metrics = ["win_rate", "return"] if config.spec.has_wins else ["return"]
+    # A task may have gained its wins after some of these runs began.
+    has_wins = all(run.has_wins for variant in variants for run in variant.runs)
+    metrics = ["win_rate", "return"] if has_wins else ["return"]
     # Wins come first, since a return may be shaped, unless they tell no two runs apart.
     win_rates = {score for variant in variants for score in variant.scores(metrics[0])}
     metric = metrics[0] if len(win_rates) > 1 else "return"
@@ -94,14 +96,18 @@ def _row(variant: Variant, variants: list[Variant], metrics: list[str], metric: 
         [run.seed for run in variant.runs if run.result],
         variant.config.steps,
         median(result.seconds for result in results) if results else None,
-        {name: interquartile_mean(variant.scores(name)) for name in metrics if results},
+        {name: score_over_seeds(name, variant.scores(name)) for name in metrics if results},
         {
-            other.label: probability_of_improvement(ours, other.scores(metric))
+            other.label: _chance(ours, other.scores(metric))
             for other in variants
             if other is not variant and results and other.results
         },
         variant,
     )
+
+
+def _chance(ours: list[float], theirs: list[float]) -> Estimate:
+    return for_pairs(probability_of_improvement(ours, theirs), len(ours), len(theirs))
 
 
 def _verdict(rows: list[Row], metric: str) -> tuple[str | None, str]:

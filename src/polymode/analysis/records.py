@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 
 from polymode.envs.options import WORKER_OPTIONS
+from polymode.envs.simulator import ASSUMED_LIMIT
 from polymode.errors import UsageError
-from polymode.runs.config import RunConfig
+from polymode.runs.config import Origin, RunConfig
 from polymode.runs.folder import CONFIG, FAILURE, METRICS, RESULT, RunFolder
 from polymode.runs.options import plain_keys
 from polymode.user_code import Code
@@ -21,7 +22,7 @@ from polymode.user_code import Code
 Locations = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 # A comparison's folder holds variants, which hold seeds. One more level allows for runs/.
 MAX_DEPTH = 3
-_LEARNER_OPTIONS = {"scale_inputs"}
+_LEARNER_OPTIONS = {"scale_inputs", "shaped_reward"}
 
 
 class Scores(msgspec.Struct, rename={"returns": "return"}):
@@ -55,6 +56,8 @@ class Record:
     # None until the run has finished, and then `trouble` says why.
     result: Result | None
     trouble: str | None
+    has_wins: bool
+    init: Origin | None
 
 
 @dataclass
@@ -64,6 +67,8 @@ class Variant:
     config: RunConfig
     label: str = ""
     runs: list[Record] = field(default_factory=list)
+    # Where its first weights came from. Empty for runs that began afresh.
+    start: dict[str, Any] = field(default_factory=dict)
 
     @property
     def results(self) -> list[Result]:
@@ -95,6 +100,7 @@ def read_variants(runs: Locations) -> tuple[list[list[Variant]], dict[Path, str]
     if not groups:
         raise UsageError(next(iter(left_out.values()), "Name at least one run."))
     for variants in groups:
+        _join_seed_by_seed(variants)
         for variant in variants:
             variant.label = _label(variant, variants)
             variant.runs.sort(key=lambda run: run.seed)
@@ -107,6 +113,8 @@ def choices(config: RunConfig) -> dict[str, Any]:
     values = {"steps": config.steps} | msgspec.structs.asdict(config.settings)
     del values["checkpoint_seconds"]
     values |= {"method": config.method_code} if config.method_code else {}
+    # Runs from before the option had no shaped reward.
+    values |= {"shaped_reward": 0.0} if _on_jaxmarl(config) else {}
     return values | {k: v for k, v in config.environment.options.items() if k in _LEARNER_OPTIONS}
 
 
@@ -120,12 +128,20 @@ def is_hosted(config: RunConfig) -> bool:
     return "workers" in config.environment.options
 
 
+def _on_jaxmarl(config: RunConfig) -> bool:
+    return "time_limit" in config.environment.options and not is_hosted(config)
+
+
 def same_task(one: RunConfig, other: RunConfig) -> bool:
     def task(config: RunConfig) -> tuple[Any, ...]:
-        named = config.environment
+        named, spec = config.environment, config.spec
+        if _on_jaxmarl(config):
+            # An earlier release knew neither these tasks' wins nor all of their time limits.
+            unknown = ASSUMED_LIMIT in (one.spec.max_steps, other.spec.max_steps)
+            spec = replace(spec, has_wins=False, max_steps=0 if unknown else spec.max_steps)
         # Two paths may lead to one table, and one path to two.
         rules = named.family, named.data or named.name, config.environment_version
-        return *rules, config.spec, json.dumps(task_options(config), sort_keys=True)
+        return *rules, spec, json.dumps(task_options(config), sort_keys=True)
 
     return task(one) == task(other)
 
@@ -181,12 +197,14 @@ def _read_record(folder: RunFolder, config: RunConfig) -> Record:
         trouble = f"It is unfinished, at step {reached:,} of {config.steps:,}."
         if folder.has(FAILURE):
             trouble = f"It failed: {folder.read_failure()}"
-        return Record(folder.path, config.seed, logs, None, trouble)
+        return Record(
+            folder.path, config.seed, logs, None, trouble, config.spec.has_wins, config.init
+        )
     result = _checked(folder.read_result(), Result, folder.path / RESULT)
     for metric in "return", *["win_rate"] * config.spec.has_wins:
         if not math.isfinite(result.eval.get(metric)):
             raise UsageError(f"{folder.path / RESULT} is damaged: it has no finite {metric}.")
-    return Record(folder.path, config.seed, logs, result, None)
+    return Record(folder.path, config.seed, logs, result, None, config.spec.has_wins, config.init)
 
 
 def _checked(value: Any, kind: Any, path: Path) -> Any:
@@ -204,15 +222,42 @@ def _variant_of(config: RunConfig, groups: list[list[Variant]]) -> Variant:
         config = replace(config, environment=replace(config.environment, data=data))
     else:
         groups.append(variants)
-    for variant in variants:
-        if variant.config.method == config.method and choices(variant.config) == choices(config):
-            return variant
-    variants.append(Variant(config))
-    return variants[-1]
+    init = config.init
+    start = {"init": os.path.normpath(init.run), "init_steps": init.steps} if init else {}
+    if not (found := _matching(config, start, variants)):
+        variants.append(found := Variant(config, start=start))
+    return found
+
+
+def _matching(config: RunConfig, start: dict[str, Any], variants: list[Variant]) -> Variant | None:
+    wanted = config.method, start, choices(config)
+    return next(
+        (v for v in variants if (v.config.method, v.start, choices(v.config)) == wanted), None
+    )
+
+
+def _join_seed_by_seed(variants: list[Variant]) -> None:
+    """Runs that each go on from their own seed in one folder of seeds are one variant."""
+    for variant in [v for v in variants if v.start and len(v.runs) == 1]:
+        source, seed = Path(variant.start["init"]), variant.runs[0].seed
+        if source.name != f"seed-{seed}":
+            continue
+        start = {"init": str(source.with_name("seed-*"))}
+        joined = _matching(variant.config, start, variants)
+        if joined is None:
+            variant.start = start
+        elif all(run.seed != seed for run in joined.runs):
+            joined.runs += variant.runs
+            variants.remove(variant)
 
 
 def _label(variant: Variant, variants: list[Variant]) -> str:
     """The method, and whatever tells this variant from the method's others."""
     method = variant.config.method
     siblings = [choices(other.config) for other in variants if other.config.method == method]
-    return " ".join([method, *telling_apart(choices(variant.config), siblings)])
+    words = [method, *telling_apart(choices(variant.config), siblings)]
+    if source := variant.start.get("init"):
+        # Always said, since a head start matters beside any other row.
+        namesakes = [other.start for other in variants if other.start.get("init") == source]
+        words += [setting_text("init", source), *telling_apart(variant.start, namesakes)]
+    return " ".join(words)

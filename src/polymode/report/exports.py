@@ -43,7 +43,10 @@ def csv_bytes(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
 
 
 def marl_eval(comparison: Comparison) -> dict[str, Any]:
-    """Environment, task, algorithm, run, evaluation. marl-eval wants its keys in lower case."""
+    """Environment, task, algorithm, run, evaluation. marl-eval wants its keys in lower case.
+
+    It also refuses a comma in an algorithm's name.
+    """
     data: dict[str, Any] = {}
     for table in comparison.tables:
         # marl-eval reads from every algorithm the runs and the steps that the first one has.
@@ -53,7 +56,7 @@ def marl_eval(comparison: Comparison) -> dict[str, Any]:
         count = min(row._variant.config.settings.evals for row in rows)
         tasks = data.setdefault(rows[0]._variant.config.environment.family.lower(), {})
         tasks[table.env.lower()] = {
-            row.label.lower(): {
+            row.label.lower().replace(",", ";"): {
                 f"run_{index}": _marl_eval_run(run, row, count)
                 for index, run in enumerate(run for run in row._variant.runs if run.result)
             }
@@ -69,12 +72,16 @@ def _marl_eval_run(run: Record, row: Row, count: int) -> dict[str, Any]:
     def values(scores: Scores) -> dict[str, list[float]]:
         return {metric: [scores.get(metric)] for metric in row.scores}
 
-    evaluations = {}
+    # marl-eval draws the Nth entry at N intervals, counting from 0, so step 0 needs an entry even
+    # if nothing was measured there. A step_count of 0 would lower the interval that it works out.
+    first = next((log.eval for log in run.logs if log.eval and not log.steps), Scores(None))
+    # It seeks the range of scores from the first entry on, so that one must not be NaN.
+    evaluations: dict[str, Any] = {"absolute_metrics": values(final), "step_0": values(first)}
     for number in range(1, count + 1):
         mark = -(-number * row.steps // count)
         scores = next((log.eval for log in run.logs if log.eval and log.steps >= mark), final)
         evaluations[f"step_{number}"] = {"step_count": mark} | values(scores)
-    return evaluations | {"absolute_metrics": values(final)}
+    return evaluations
 
 
 def _summary(row: Row) -> Iterator[list[Any]]:

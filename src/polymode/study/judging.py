@@ -11,7 +11,7 @@ import numpy as np
 
 from polymode.errors import UsageError
 from polymode.report.text.comparison import estimate_text
-from polymode.stats import SEEDS_FOR_AN_INTERVAL, Estimate, mean_interval
+from polymode.stats import SEEDS_FOR_AN_INTERVAL, Estimate, mean_interval, mean_rate
 from polymode.study.claims import Claim
 from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, Check, Verdict, overall, seeds_text
 from polymode.study.summaries import Evidence, Summary
@@ -117,6 +117,8 @@ def _cell(runs: list[Summary], name: str) -> str:
     figure, values = FIGURES[name], np.array([run.figures[name] for run in runs])
     if name == "optimal":
         return str(int(values.sum()))
+    if figure.is_rate and len(runs) > 1:
+        return estimate_text(mean_rate(values), figure.style)
     interval = runs[0].intervals.get(name) if len(runs) == 1 else None
     bounds = mean_interval(values) if len(runs) >= SEEDS_FOR_AN_INTERVAL else interval
     limited = () if bounds is None else np.clip(bounds, *figure.limits)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from statistics import mean
 
 from polymode.report.text.comparison import estimate_text
-from polymode.stats import lead
+from polymode.stats import lead, lead_in_rate
 from polymode.study.evidence import (
     FAILS,
     HOLDS,
@@ -47,7 +47,7 @@ def _versus(
     sides = [evidence.values(env, method, figure) for method in (ours, theirs)]
     if not all(sides):
         return Check(env, statement, "not run", UNDECIDED)
-    difference = lead(*sides)
+    difference = (lead_in_rate if FIGURES[figure].is_rate else lead)(*sides)
     measured = estimate_text(difference, "+" + FIGURES[figure].style)
     if max(map(mean, sides)) < LEARNED[figure]:
         return Check(env, statement, f"{measured}; neither has learned", UNDECIDED)

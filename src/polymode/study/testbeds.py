@@ -45,6 +45,10 @@ class Figure:
     # Picks the best seed's value, where that is worth a column.
     best: Callable[[Iterable[float]], float] | None = None
 
+    @property
+    def is_rate(self) -> bool:
+        return self.limits == (0, 1)
+
 
 _SHARE = ".1%", (0, 1)
 FIGURES = {

@@ -43,12 +43,13 @@ def train_commands(variant: Variant) -> list[str]:
         if key not in ("steps", "method") and (key not in usual or value != usual[key])
     ]
     commands = []
-    for _, stretch in groupby(enumerate(variant.runs), lambda item: item[1].seed - item[0]):
+    stretches = groupby(enumerate(variant.runs), lambda x: (x[1].seed - x[0], x[1].init))
+    for (_, init), stretch in stretches:
         seeds = [run.seed for _, run in stretch]
         words = ["polymode", "train", config.environment.name, config.method_code or config.method]
         words += ["--steps", str(config.steps), "--seed", str(seeds[0])]
         words += ["--seeds", str(len(seeds))] * (len(seeds) > 1)
-        words += ["--init", config.init.run] if config.init else []
+        words += ["--init", init.run] if init else []
         commands.append(shlex.join(words + ["--set", *changed] * bool(changed)))
     return commands
 

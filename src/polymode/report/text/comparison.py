@@ -1,5 +1,6 @@
 """A comparison's tables as text, for the terminal and the page."""
 
+import math
 import textwrap
 from pathlib import Path
 
@@ -13,7 +14,12 @@ def estimate_text(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return "-"
     value, low, high = estimate
-    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+    if low is None or high is None:
+        return f"{value:{style}}"
+    if style == ".1%" and 0 <= low < high <= 1 and (high < 0.0005 or low >= 0.9995):
+        # Rounded outwards, so that "hardly ever" does not read as "never".
+        low, high = math.floor(low * 1000) / 1000, math.ceil(high * 1000) / 1000
+    return f"{value:{style}} [{low:{style}}, {high:{style}}]"
 
 
 def table_cells(table: Table) -> list[list[str]]:
@@ -45,6 +51,8 @@ def table_note(table: Table) -> str:
     note = "Scores are interquartile means over seeds of each run's final evaluation"
     if any(len(row.seeds) >= SEEDS_FOR_AN_INTERVAL for row in table.rows):
         note += ", with 95% bootstrap intervals (too narrow when seeds are few)."
+        if any("win_rate" in row.scores for row in table.rows):
+            note += " Where seeds agree on a win rate, its interval counts each seed as one trial."
     else:
         note += f". An interval takes {SEEDS_FOR_AN_INTERVAL} seeds."
     if table.rows[0].beats:
@@ -52,6 +60,8 @@ def table_note(table: Table) -> str:
             " P is the chance that a seed of the first row has a higher "
             f"{METRIC_NAMES[table.metric]} than a seed of this one; a tie counts half."
         )
+    if any(row._variant.start for row in table.rows):
+        note += " A row with init began from that run's weights, whose steps are not counted."
     return f"{note} Time is the median run's."
 
 

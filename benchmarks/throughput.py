@@ -14,7 +14,7 @@ from polymode.envs.registry import open_environment
 from polymode.randomness import new_key
 from polymode.runs.config import RunConfig
 from polymode.runs.options import read_pairs
-from polymode.training.launch import new_program
+from polymode.training.preparing import new_program
 
 SECONDS = 3.0
 # The actor, batch and epochs of JaxMARL's scripts. The critic is our own: one for the team.

@@ -5,6 +5,8 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from polymode.machine import core_numbers
+
 # Compiling is most of the suite's time. Set before JAX is imported, and inherited by subprocesses.
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "polymode-tests"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_CACHE))
@@ -19,6 +21,9 @@ os.environ |= {
 }
 # Lowering is a good part of a warm run, and source locations are a good part of lowering.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+# With a core each, the runner's processes waste no time on handing work between threads.
+if (_WORKER := os.environ.get("PYTEST_XDIST_WORKER", None)) and (_CORES := core_numbers()):
+    os.sched_setaffinity(0, [_CORES[int(_WORKER.removeprefix("gw")) % len(_CORES)]])
 # Unoptimised code compiles in a third of the time, and most tests run it only briefly.
 _FLAGS = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.10."):
@@ -38,7 +43,7 @@ PROGRAMS = []
 @pytest.fixture(scope="session", autouse=True)
 def _share_programs():
     """Runs with one `program_key` share a compiled program, which saves tracing it again."""
-    from polymode.training import launch
+    from polymode.training import launch, resuming
 
     build = launch.new_program
 
@@ -52,5 +57,6 @@ def _share_programs():
         return program.retuned(config)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(launch, "new_program", shared)
+        for module in launch, resuming:
+            patch.setattr(module, "new_program", shared)
         yield

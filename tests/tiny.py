@@ -13,7 +13,7 @@ from polymode.play.scores import summarise
 from polymode.randomness import new_key
 from polymode.runs.config import RunConfig
 from polymode.stored import by_name
-from polymode.training.program import CompiledProgram
+from polymode.training.compiled_program import CompiledProgram
 from polymode.types import Observation, Spec
 
 

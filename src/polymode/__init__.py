@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from polymode.study.judging import Reproduction
     from polymode.study.reproducing import reproduce
     from polymode.training.distributed.hosts import hosts
-    from polymode.training.launch import resume, train
+    from polymode.training.launch import train
+    from polymode.training.resuming import resume
     from polymode.types import Observation, Outcome
 
 __version__ = "0.1.0"
@@ -94,7 +95,7 @@ _HOMES = {
     "make": "envs.registry",
     "render": "report.animation",
     "reproduce": "study.reproducing",
-    "resume": "training.launch",
+    "resume": "training.resuming",
     "train": "training.launch",
     "write_report": "report.page",
 }

@@ -35,6 +35,9 @@ def available_bytes() -> int:
     limits = [psutil.virtual_memory().available, *_group_bytes()]
     if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
         limits.append(megabytes * 2**20 - psutil.Process().memory_info().rss)
+    own = psutil.Process()
+    if hasattr(own, "rlimit") and (cap := own.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        limits.append(cap - own.memory_info().vms)
     return max(min(limits), 0)
 
 

@@ -15,7 +15,7 @@ from polymode.envs.registry import open_environment
 from polymode.randomness import high_product
 from polymode.runs.config import RunConfig
 from polymode.runs.defaults import scaled_defaults
-from polymode.training.program import CompiledProgram
+from polymode.training.compiled_program import CompiledProgram
 from tests.distributed.loopback import run_isolated
 
 TRAIN = "train two-step vdn --steps 20000 --set evals=1 buffer_steps=1000 lr=1e-4"

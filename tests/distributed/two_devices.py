@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from polymode.envs.registry import open_environment
 from polymode.runs.config import RunConfig
 from polymode.training.distributed.devices import checked_devices
-from polymode.training.launch import new_program
+from polymode.training.preparing import new_program
 
 env, method, options = json.loads(sys.argv[1])
 devices = checked_devices(2)

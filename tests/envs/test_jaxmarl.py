@@ -161,7 +161,7 @@ class Hinted(SwitchRiddle):
 @pytest.mark.slow
 def test_training_learns_from_the_shaped_reward_and_scores_leave_it_out():
     from polymode.runs.config import RunConfig
-    from polymode.training.launch import new_program
+    from polymode.training.preparing import new_program
 
     small = {"num_envs": 4, "rollout": 4, "width": 8, "steps": 32, "evals": 1, "logs": 1}
     definition, rules = open_environment(Hinted, {"shaped_reward": 1.5})

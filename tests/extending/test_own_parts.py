@@ -20,7 +20,7 @@ from polymode.envs.base import ending
 from polymode.envs.registry import open_environment
 from polymode.runs.config import RunConfig
 from polymode.stored import by_name
-from polymode.training.program import CompiledProgram
+from polymode.training.compiled_program import CompiledProgram
 from tests.tiny import Forever, Recall, Rig, same
 from tests.untrained import untrained_run
 

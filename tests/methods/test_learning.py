@@ -11,7 +11,7 @@ from polymode.analysis.strategies import effective_modes
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
 from polymode.runs.config import RunConfig
-from polymode.training.program import CompiledProgram
+from polymode.training.compiled_program import CompiledProgram
 from tests.tiny import Recall, Rig, slowly, table_game
 
 UNIFORM = {"epsilon_start": 1, "epsilon_end": 1}

@@ -24,8 +24,9 @@ from polymode.runs.config import RunConfig
 from polymode.runs.folder import RunFolder
 from polymode.runs.migrations import FORMAT
 from polymode.stored import by_name, stored_as, stored_names
-from polymode.training import launch, loop
-from polymode.training.program import CompiledProgram
+from polymode.training import loop, resuming
+from polymode.training.compiled_program import CompiledProgram
+from polymode.training.preparing import new_program
 from tests.tiny import same
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -161,7 +162,7 @@ def test_a_stopped_run_goes_on_after_its_method_gains_and_loses_a_metric(monkeyp
         patch.setattr(loop.Trainer, "_run_chunk", stop_between_rows)
         polymode.train("xor", "pg-id", steps=2048, logs=2, evals=1, out="run")
     monkeypatch.setattr(PPO, "update", with_other_metrics)
-    monkeypatch.setattr(launch, "new_program", lambda rules, own, _: CompiledProgram(rules, own))
+    monkeypatch.setattr(resuming, "new_program", new_program)
     first, second = polymode.resume("run").metrics
     # The first row's window began before the change, and half a mean would be wrong.
     assert {"entropy", "seven", "approx_kl"} & first.keys() == {"entropy"}

@@ -23,8 +23,8 @@ from polymode.play.mixing import MixedActor
 from polymode.runs.config import RunConfig
 from polymode.spec import Running, Scales, Spec
 from polymode.training import loop
+from polymode.training.compiled_program import CompiledProgram
 from polymode.training.input_statistics import updated
-from polymode.training.program import CompiledProgram
 from polymode.training.warm_start import warm_start
 from polymode.types import Trajectory, View
 from tests.tiny import Forever, same

@@ -8,7 +8,7 @@ from polymode.envs.registry import Env
 from polymode.methods.registry import MethodLike
 from polymode.runs.config import RunConfig
 from polymode.runs.options import split_options
-from polymode.training.launch import new_program, open_checked
+from polymode.training.preparing import new_program, open_checked
 
 
 def check(env: Env, method: MethodLike | None = None, **settings: Any) -> list[str]:

@@ -21,7 +21,7 @@ from polymode.experiments.shipping import Parcel, Unpacked, pack
 from polymode.extras import require
 from polymode.runs.consent import TRUSTING, Consent
 from polymode.runs.folder import CHECKPOINT, FILES, RunFolder
-from polymode.training.launch import Resumer
+from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
 from polymode.user_code import Code
 

@@ -25,7 +25,8 @@ from polymode.report.text.commands import compare_command
 from polymode.runs.consent import Consent
 from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.runs.options import plain_keys, read_options, split_options
-from polymode.training.launch import MAX_SEEDS, Resumer
+from polymode.training.launch import MAX_SEEDS
+from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted
 
 REPORT = "report.html"

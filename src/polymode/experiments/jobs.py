@@ -8,7 +8,7 @@ import msgspec
 
 from polymode.errors import PolymodeError
 from polymode.runs.folder import FAILURE, RunFolder
-from polymode.training.launch import Resumer
+from polymode.training.resuming import Resumer
 
 
 class Job(msgspec.Struct, frozen=True):

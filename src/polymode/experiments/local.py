@@ -11,7 +11,7 @@ from polymode.experiments.schedule import Schedule
 from polymode.machine import available_bytes, core_count, core_numbers
 from polymode.processes import Pulse, Worker, WorkerError, ready
 from polymode.runs.consent import TRUSTING
-from polymode.training.launch import Resumer
+from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
 
 # JAX, a compiled program and a run of the default size.

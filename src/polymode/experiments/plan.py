@@ -21,7 +21,7 @@ from polymode.runs.consent import remember
 from polymode.runs.folder import CONFIG, RunFolder
 from polymode.runs.options import plain_keys, split_options
 from polymode.runs.settings import RUN_OPTIONS
-from polymode.training.launch import open_checked
+from polymode.training.preparing import open_checked
 
 MAX_RUNS = 10_000
 

@@ -18,6 +18,7 @@ from polymode.runs import tensors
 from polymode.runs.config import RunConfig
 from polymode.runs.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
 from polymode.training.distributed.devices import describe
+from polymode.training.memory import sizing
 from polymode.training.program import TROUBLE, Program, TrainState
 from polymode.training.progress import ProgressDisplay
 from polymode.training.signals import Interrupted, deferred_signals
@@ -223,3 +224,21 @@ class Trainer:
     def _speed(self) -> float | None:
         seconds = self._seconds_per_update
         return self.config.settings.batch_steps / seconds if seconds else None
+
+
+def finish_run(
+    folder: RunFolder, config: RunConfig, program: Program, root: RunFolder, quiet: bool
+) -> None:
+    """`root` is what the user should resume, which may be a folder of seeds."""
+    try:
+        Trainer(folder, config, program).finish(quiet)
+    except Interrupted as stop:
+        message = f"{stop} Go on with `polymode resume {root.path}`."
+        raise Interrupted(message, stop.signal_number) from None
+    except WorkerError as error:
+        advice = f"The checkpoint is saved. Go on with `polymode resume {root.path}`."
+        raise RunError(f"{error}\n{advice}") from None
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise RunError(f"Training ran out of memory. Lower {sizing(config.settings)}.") from error

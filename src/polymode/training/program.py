@@ -15,8 +15,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int, PRNGKeyArray
 from numpy.random import default_rng
 
-from polymode.envs.base import Environment
-from polymode.envs.batching import Batch, BatchState
+from polymode.envs.batching import BatchState
 from polymode.envs.family import Rules
 from polymode.errors import UsageError
 from polymode.methods.base import Method, Metrics
@@ -33,7 +32,7 @@ from polymode.randomness import ShapesOnly, new_key
 from polymode.runs.config import RunConfig
 from polymode.stored import stored_as
 from polymode.training.input_statistics import updated
-from polymode.training.rollout import EpisodeStats, Games, new_games, roll_out
+from polymode.training.rollout import EpisodeStats, Games, new_games
 from polymode.types import Trajectory, View
 
 # What `TrainState.trouble` can name as not finite. 0 is none.
@@ -230,65 +229,6 @@ class Program(ABC):
         games = None if batch is None else new_games(batch, count, actor, task, games_key)
         position = Position(key, zero, zero)
         return TrainState(learner, games, position, EpisodeStats.empty(), {}, zero, statistics)
-
-
-class CompiledProgram(Program):
-    """Acting, stepping and learning in one loop. Its result never depends on how it is cut up."""
-
-    def __init__(self, rules: Environment, config: RunConfig) -> None:
-        super().__init__(rules, config)
-        self.batch = Batch(rules, self.settings.num_envs)
-        # Traced once, for `trace` and for the loop.
-        self._iteration = jax.jit(self._iterate, inline=True)
-        self._loop = jax.jit(self._run, donate_argnums=0)
-
-    def trace(self) -> list[str]:
-        return self._metric_names
-
-    @cached_property
-    def _metric_names(self) -> list[str]:
-        return list(self._iteration.eval_shape(self.shapes, np.float32(1), self.numbers).metrics)
-
-    def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
-        sums: Any = {name: state.metrics.get(name, np.float32(0)) for name in self.trace()}
-        after = self._run_chunk(state._replace(metrics=sums), updates, total_steps)
-        return after._replace(metrics=whole_window(state.metrics, after.metrics))
-
-    def collect(
-        self, state: TrainState, key: PRNGKeyArray, progress: Array, numbers: Numbers
-    ) -> tuple[Games, Trajectory, EpisodeStats]:
-        def act(view: View, memory: Any, key: PRNGKeyArray) -> tuple[Array, Any, Any]:
-            return self.act(state.learner, state.statistics, view, memory, key, progress, numbers)
-
-        assert state.games is not None
-        return roll_out(self.batch, self.preprocessor, act, state.games, self.settings.rollout, key)
-
-    def _spare_rollout(self, state: TrainState) -> Trajectory:
-        return jax.jit(self.collect)(state, new_key(0), jnp.zeros(()), self.numbers)[1]
-
-    def _run_chunk(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
-        return self._loop(state, updates, total_steps, self.numbers)
-
-    def _start_games(self, key: PRNGKeyArray) -> tuple[BatchState, View]:
-        batch, first = self.batch.start(key), jnp.ones(self.batch.num_envs, bool)
-        return batch, self.preprocessor.look(self.batch.rules, batch.games, first)
-
-    def _iterate(self, state: TrainState, total_steps: Array, numbers: Numbers) -> TrainState:
-        _, key, _, progress = self.plan(state.position, total_steps)
-        games, trajectory, tally = self.collect(state, key, progress, numbers)
-        return self.learn(state._replace(games=games), trajectory, tally, total_steps, numbers)
-
-    def _run(
-        self, state: TrainState, updates: Array, total_steps: Array, numbers: Numbers
-    ) -> TrainState:
-        def iterate(state: TrainState) -> TrainState:
-            after = self._iteration(state._replace(metrics={}), total_steps, numbers)
-            return after._replace(metrics=jax.tree.map(jnp.add, state.metrics, after.metrics))
-
-        stop = state.position.updates + updates
-        return jax.lax.while_loop(
-            lambda state: (state.position.updates < stop) & (state.trouble == 0), iterate, state
-        )
 
 
 def whole_window(before: Metrics, sums: Metrics) -> Metrics:

@@ -27,7 +27,8 @@ from polymode.runs import tensors
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import TRUSTING
 from polymode.sharding import AXIS
-from polymode.training.program import CompiledProgram, TrainState
+from polymode.training.compiled_program import CompiledProgram
+from polymode.training.program import TrainState
 
 # Bytes sent at once, so that a large replay buffer is not copied whole several times over.
 PIECE = 2**26

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from polymode.envs.registry import open_environment
-from polymode.methods.registry import find_method
 from polymode.nets.actors.scaled import with_statistics
 from polymode.nets.scaling import InputStatistics
 from polymode.play.preprocessing import Preprocessor
@@ -20,7 +19,7 @@ def untrained_run(path, env, method, seed=0, options=None, scales=None, **settin
     values = {"width": 8, "seed": seed} | settings
     config = RunConfig.resolve(*open_environment(env, options), method, values)
     config = replace(config, scales=scales or config.scales)
-    learner = find_method(method).build(Preprocessor.of(config).task, config.settings)
+    learner = config.new_method(Preprocessor.of(config).task)
     rng = np.random.default_rng(seed)
     shapes = learner.actor_shapes()
     actor = jax.tree.map(lambda x: rng.normal(0, 0.6, x.shape).astype(x.dtype), shapes)

@@ -19,6 +19,7 @@ from polymode.runs.config import RunConfig
 from polymode.runs.consent import Consent
 from polymode.training import loop
 from tests.tiny import Indexed, Rig, table_game
+from tests.untrained import untrained_run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BRIEF = {"steps": 2048, "evals": 1, "logs": 2, "quiet": True}
@@ -150,6 +151,7 @@ class Typed(parts.PPO):
         title: str = "Plain"
         sizes: tuple[int, ...] = (1,)
         limit: float | None = None
+        encoder: str = "flat"
 
 
 def test_its_settings_are_typed_and_its_own_defaults_beat_a_groups():
@@ -164,6 +166,26 @@ def test_its_settings_are_typed_and_its_own_defaults_beat_a_groups():
     assert saved.with_code(Consent(Typed)) == config
     with pytest.raises(polymode.UsageError, match="Did you mean 'sizes'"):
         resolve(size=1)
+    with pytest.raises(polymode.UsageError, match="lr cannot be"):
+        resolve(lr=-1)
+    assert resolve(encoder=f"{EXAMPLES}/own_networks.py:CommNet").code[1].name == "CommNet"
+
+
+def test_a_method_of_no_group_has_a_budget():
+    class Bare(Coma):
+        groups = ()
+
+    assert RunConfig.resolve(*open_environment("xor"), Bare, {}).steps == 400_000
+
+
+def test_classes_of_one_name_are_told_apart():
+    for name, sharing in ("a", "id"), ("b", "separate"):
+        text = f"from polymode import parts\nclass Mine(parts.PPO):\n    sharing = {sharing!r}"
+        Path(f"{name}.py").write_text(text)
+        untrained_run(name, "xor", f"{name}.py:Mine")
+    assert [polymode.Run(name).policy()._actor.torso.config.copies for name in "ab"] == [1, 2]
+    with pytest.raises(polymode.UsageError, match="Two of the methods are called Made"):
+        polymode.compare("xor", [type("Made", (parts.PPO,), {}) for _ in "ab"], out="out")
 
 
 MISTAKES = """
@@ -176,6 +198,10 @@ class Untyped(parts.PPO):
 class Taken(parts.PPO):
     class Settings(parts.PPOSettings):
         workers: int = 1
+
+class Capital(parts.PPO):
+    class Settings(parts.PPOSettings):
+        K: int = 1
 
 class Partial(parts.Method): ...
 
@@ -197,9 +223,10 @@ class Loud(parts.PPO):
         ("mine.py:Fualty", "Did you mean 'Faulty'"),
         ("mine.py:parts", "must be a subclass of polymode.parts.Method"),
         ("mine.py:Untyped", "`clip: float = 0.1`"),
+        ("mine.py:Capital", "K of Capital in lower case"),
         ("mine.py:Taken", "setting named workers"),
         ("mine.py:Partial", "must define act, actor, init, new_model, update"),
-        ("mine.py:Faulty", "mine.py, line 16"),
+        ("mine.py:Faulty", "mine.py, line 20"),
         ("mine.py:Loud", "The metric 'steps'"),
     ],
 )

@@ -90,18 +90,27 @@ def test_a_config_from_a_run_imports_no_class_unasked(capsys):
     edit(run, settings={"encoder": "theirs.py:Encoder"})
     assert main(["train", "xor", "pg-id", "--config", "run/config.json"]) == 2
     assert "Encoder from theirs.py" in capsys.readouterr().err
+    edit(run, settings={}, env_options={"presets": "theirs.py:PRESETS"})
+    assert main(["train", "xor", "pg-id", "--config", "run/config.json"]) == 2
     assert not Path("ran").exists()
 
 
 def test_a_format_1_run_is_known_by_having_been_written_in_place(run, monkeypatch):
+    weights = (run / "policy.safetensors").read_bytes()
     edit(run, format=1)
+    shutil.copytree(run, "library")
+    edit("library", environment={"data": {"target": "os:abort"}})
     forget(monkeypatch)
     time.sleep(1)
-    Path("run/metrics.jsonl").write_text('{"seconds": 1.0}\n')
+    for folder in "run", "library":
+        for name in "checkpoint", "policy", "best":
+            Path(folder, f"{name}.safetensors").write_bytes(weights)
+        Path(folder, "metrics.jsonl").write_text('{"seconds": 1.0}\n')
     shutil.copytree(run, "copied", copy_function=shutil.copyfile)
     shutil.copytree(run, "unpacked")
     os.utime("unpacked/config.json", (0, 0))
-    for other in "copied", "unpacked":
+    polymode.load(run)
+    for other in "copied", "unpacked", "library":
         with pytest.raises(polymode.UsageError, match="not trained on this machine"):
             polymode.evaluate(other)
     assert polymode.evaluate(run)["return"] == 5

@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import polymode
 from benchmarks.export import random_run
 from polymode.cli import main
+from polymode.envs.smax.features import BattleFeatures
 from polymode.methods.registry import METHODS
 from polymode.runs.folder import RunFolder
 from polymode.spec import Scales
@@ -145,3 +146,13 @@ def test_weights_that_do_not_fit_are_refused_before_anything_is_written(
     assert cause in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["source"]
     assert polymode.Run("source").result["steps"] == 20_480
+
+
+def test_weights_are_not_put_on_other_features():
+    config = RunFolder(random_run(Path("run"), "smax:3m", "pg-id", width=4)).read_config()
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(polymode.UsageError, match="version 1"),
+    ):
+        patch.setattr(BattleFeatures, "earlier", lambda self, version: self)
+        warm_start("run", replace(config, features_version=2), {})

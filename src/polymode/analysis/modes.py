@@ -18,12 +18,12 @@ from polymode.analysis.estimates import share_of
 from polymode.analysis.findings import CrossPlay, Strategy
 from polymode.analysis.findings import Modes as Modes
 from polymode.analysis.probabilities import ActionProbabilities
+from polymode.analysis.records import same_task
 from polymode.analysis.sampling import sample_strategy
 from polymode.analysis.strategies import PolicyTable, can_list
 from polymode.analysis.teams import Labeller, Teams, shared_preprocessors
 from polymode.envs.matrix.games import OneStepGame
 from polymode.envs.matrix.table import MAX_CELLS, PayoffTable
-from polymode.envs.options import WORKER_OPTIONS
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, several, whole_number
@@ -31,6 +31,7 @@ from polymode.play.episodes import Episodes
 from polymode.play.policy import Policy, open_policy
 from polymode.play.run import Location
 from polymode.randomness import MAX_SEED
+from polymode.runs.config import RunConfig
 from polymode.runs.consent import Consent, GivenCode
 from polymode.runs.folder import CONFIG, RunFolder
 from polymode.user_code import find_factory
@@ -189,17 +190,15 @@ def _paths(runs: Location | Iterable[Location]) -> tuple[Path, ...]:
 
 
 def _load_alike(paths: Sequence[Path], best: bool, consent: Consent) -> Iterator[Policy]:
-    def task(policy: Policy) -> tuple[Any, ...]:
-        config, free = policy._config, WORKER_OPTIONS | {"scale_inputs"}
-        named = config.environment
-        options = {key: value for key, value in named.options.items() if key not in free}
-        return named.family, named.data, options, config.environment_version, config.spec
+    def task(policy: Policy) -> RunConfig:
+        # Objects of two classes may be one task.
+        return replace(policy._config, environment=replace(policy._config.environment, name=""))
 
     first = open_policy(paths[0], best, consent)
     yield first
     for path in paths[1:]:
         policy = open_policy(path, best, consent)
-        if task(policy) != task(first):
+        if not same_task(task(policy), task(first)):
             other = "another form of it" if policy.env == first.env else policy.env
             raise UsageError(
                 f"The runs must share a task: {paths[0]} is on {first.env}, and {path} on {other}."

@@ -139,6 +139,9 @@ def same_task(one: RunConfig, other: RunConfig) -> bool:
             # An earlier release knew neither these tasks' wins nor all of their time limits.
             unknown = ASSUMED_LIMIT in (one.spec.max_steps, other.spec.max_steps)
             spec = replace(spec, has_wins=False, max_steps=0 if unknown else spec.max_steps)
+        if is_hosted(config):
+            # An earlier release gave critics a task's own state, however large.
+            spec = replace(spec, state_size=0)
         # Two paths may lead to one table, and one path to two.
         rules = named.family, named.data or named.name, config.environment_version
         return *rules, spec, json.dumps(task_options(config), sort_keys=True)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import polymode
-from polymode.cli.arguments import add_devices, add_set, joined_hosts
+from polymode.cli.arguments import add_code, add_devices, add_set, consent, joined_hosts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--init", metavar="RUN", help="start from this run's weights")
     add("--track", metavar="NAME", nargs="+", action="extend", help="tensorboard, wandb or both")
     add_devices(parser)
+    add_code(parser)
     add("--overwrite", action="store_true", help="replace a run that is already in DIR")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -46,5 +47,6 @@ def _train(arguments: Namespace) -> None:
         devices=arguments.devices,
         overwrite=arguments.overwrite,
         quiet=arguments.quiet,
+        **consent(arguments),
     )
     print(describe_runs(runs))

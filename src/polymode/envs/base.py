@@ -26,6 +26,8 @@ class Environment(ABC, Generic[State]):
     # Raised whenever a change of rules or observations would change a trained policy's score.
     version: ClassVar[int] = 1
     spec: Spec
+    # Whether the rules say what an action out of range does, so that none need be refused.
+    rules_on_any_action: ClassVar[bool] = False
 
     @abstractmethod
     def reset(self, key: PRNGKeyArray, games: int) -> State: ...

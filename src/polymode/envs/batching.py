@@ -78,7 +78,8 @@ class Batch:
     ) -> tuple[BatchState, Observation, Outcome]:
         """Play one step. Where an episode ends, the observation is the next episode's first."""
         actions = checked_actions(self.spec, self.num_envs, actions)
-        if not any(isinstance(x, jax.core.Tracer) for x in (actions, state.clock)):
+        traced = any(isinstance(x, jax.core.Tracer) for x in (actions, state.clock))
+        if not traced and not self.rules.rules_on_any_action:
             check_range(self.spec, np.asarray(actions), lambda: self._acting(state))
         return self._noted(self._step(state, actions))
 

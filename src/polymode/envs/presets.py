@@ -19,7 +19,7 @@ def one_step_presets(spec: Spec) -> Presets:
     large, huge = cells > 5000, cells > 10**8
     return Presets(
         {
-            "all": {"rollout": 1, "depth": 1, "lr": 3e-3},
+            "all": {"steps": 400_000, "rollout": 1, "depth": 1, "lr": 3e-3},
             "pg": {
                 "steps": 3_000_000 if huge else 1_000_000 if large else 400_000,
                 "num_envs": 1024 if huge else 512,

@@ -119,7 +119,8 @@ def compare(
         words = [
             m if isinstance(m, str) else find_method(m).code or find_method(m).name for m in methods
         ]
-        command = compare_command(name, words, seeds, options, grid) if named else None
+        typed = named and isinstance(options.get("presets", ""), str)
+        command = compare_command(name, words, seeds, options, grid) if typed else None
         write_page(comparison, root.path / REPORT, pictures, command, own_env, consent)
     return comparison
 

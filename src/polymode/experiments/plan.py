@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from polymode.analysis.records import choices, same_task, setting_text, task_options
+from polymode.analysis.records import choices, is_hosted, same_task, setting_text, task_options
 from polymode.envs.family import CUSTOM, Definition, Rules
 from polymode.envs.options import ENV_OPTIONS, WORKER_OPTIONS
 from polymode.envs.registry import Env
@@ -36,7 +36,10 @@ def plan_runs(
 ) -> dict[Path, RunConfig]:
     """Each run's config, by its folder inside the comparison's. Nothing is written."""
     entries = list(
-        {entry.code or entry.name: entry for entry in map(find_method, methods)}.values()
+        {
+            entry.code.value if entry.code else entry.name: entry
+            for entry in map(find_method, methods)
+        }.values()
     )
     names = [entry.name.lower() for entry in entries]
     if twice := [entry.name for entry in entries if names.count(entry.name.lower()) > 1]:
@@ -59,8 +62,11 @@ def plan_runs(
                 opened[key] = _open(env, env_options, min(jobs, total))
             config = RunConfig.resolve(*opened[key], entry, settings)
             # Refuses a network that does not fit the environment.
-            entry.build(Preprocessor.of(config).task, config.settings)
-            variants[_folder_name(config, own)] = config
+            config.new_method(Preprocessor.of(config).task)
+            twin = variants.setdefault(_folder_name(config, own), config)
+            for one, other in zip(twin.code, config.code, strict=False):
+                if one == other and one.value is not other.value:
+                    raise UsageError(f"Two of the swept classes are called {one.name}.")
 
     # The largest default, so that no method gets less than it would alone.
     steps = max(config.steps for config in variants.values())
@@ -75,17 +81,20 @@ def plan_runs(
 
 def write_plan(root: Path, plan: Mapping[Path, RunConfig], overwrite: bool) -> None:
     """Give every run its folder, and keep those that an earlier call began."""
-    new = []
+    new, begun = [], {}
     for path, config in plan.items():
         folder = RunFolder(root / path)
         if not overwrite and folder.has(CONFIG):
-            _check_same(folder, config)
+            begun[path.parent] = _check_same(folder, config)
             remember(config.environment, config.code)
         else:
-            new.append((folder, config))
+            new.append((path, folder, config))
             if not overwrite:
                 folder.check_unused()
-    for folder, config in new:
+    for path, folder, config in new:
+        # Further seeds read their inputs as the earlier ones did, whichever release began those.
+        if (sibling := begun.get(path.parent)) and is_hosted(sibling):
+            config = replace(config, spec=sibling.spec, scales=sibling.scales)
         with folder.locked():
             folder.create(config, overwrite)
 
@@ -141,7 +150,7 @@ def _folder_name(config: RunConfig, swept: Iterable[str]) -> str:
     return file_stem(" ".join([config.method.lower(), *parts]))
 
 
-def _check_same(folder: RunFolder, wanted: RunConfig) -> None:
+def _check_same(folder: RunFolder, wanted: RunConfig) -> RunConfig:
     def described(config: RunConfig) -> dict[str, str]:
         values = {"method": config.method, "seed": config.seed} | choices(config)
         return {k: setting_text(k, v) for k, v in (values | task_options(config)).items()}
@@ -151,7 +160,7 @@ def _check_same(folder: RunFolder, wanted: RunConfig) -> None:
     names = found.environment.name, wanted.environment.name
     key = next((key for key in old | new if old.get(key) != new.get(key)), None)
     if key is None and same_task(found, wanted):
-        return
+        return found
     if key is not None and names[0] == names[1]:
         difference = f"with {old.get(key, f'no {key}')}, not {new.get(key, 'without it')}"
     else:

@@ -17,7 +17,12 @@ Mark = TypeVar("Mark")
 
 @cache
 def field_types(kind: type[Settings]) -> dict[str, Any]:
-    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+    """A setting that is declared again with a bare type keeps its range and its marks."""
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    for base in (base for base in kind.__bases__ if issubclass(base, Settings)):
+        inherited = field_types(base).items()
+        types |= {k: full for k, full in inherited if types[k] == getattr(full, "__origin__", None)}
+    return types
 
 
 def marks(field_type: Any, kind: type[Mark]) -> list[Mark]:
@@ -49,6 +54,9 @@ def declared_by_user(kind: type[Settings]) -> set[str]:
 def check_settings_class(method: str, kind: Any) -> None:
     if not (isinstance(kind, type) and issubclass(kind, Settings)):
         raise UsageError(f"{method}.Settings must be a subclass of polymode.parts.Settings.")
+    for name in kind.__struct_fields__:
+        if name != name.lower():
+            raise UsageError(f"Name the setting {name} of {method} in lower case.")
     for own in _users_classes(kind):
         for name, value in vars(own).items():
             if isinstance(value, bool | int | float | str) and not name.startswith("_"):

@@ -121,7 +121,7 @@ def open_policy(run: str | PathLike[str], best: bool = False, consent: Consent =
     if not any(map(folder.has, (name, CHECKPOINT, RESULT))):
         raise UsageError(f"{folder.path} has no {name} yet. `polymode resume` trains it.")
     preprocessor = Preprocessor.of(config)
-    method = config.entry.build(preprocessor.task, config.settings)
+    method = config.new_method(preprocessor.task)
     like = with_statistics(method.actor_shapes(), InputStatistics.starting_at(config.scales))
     actor, notes = tensors.read(folder.path / name, config, like)
     return Policy(config, preprocessor, playable(method.task, actor), notes["steps"])

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
@@ -17,7 +18,8 @@ from polymode.envs.features import Features
 from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env, build, features_of, open_environment, presets_of
 from polymode.errors import UsageError, whole_number
-from polymode.methods.fields import tunable_values, with_values
+from polymode.methods.base import Method
+from polymode.methods.fields import declared_by_user, tunable_values, with_values
 from polymode.methods.registry import MethodEntry, MethodLike, built_in_method, find_method
 from polymode.methods.settings import LOOP_SETTINGS, Settings
 from polymode.randomness import MAX_SEED
@@ -27,6 +29,7 @@ from polymode.runs.migrations import FORMAT
 from polymode.runs.options import merge_options, plain_keys
 from polymode.runs.settings import make_settings, unchecked_settings
 from polymode.spec import Scales, Spec
+from polymode.types import Task
 from polymode.user_code import Code, blamed_on, given_code
 
 MAX_STEPS = 10**11
@@ -84,7 +87,9 @@ class RunConfig:
                 whole_number("steps", given["steps"], 1, MAX_STEPS) if "steps" in given else None
             )
             fields = msgspec.structs.fields(entry.settings)
-            fallback = {f.name: f.default for f in fields if f.default is not msgspec.NODEFAULT}
+            fallback = {
+                f.name: f.default for f in fields if f.name not in declared_by_user(entry.settings)
+            }
             preset = scaled_defaults(fallback | preset, budget, jax.default_backend())
         own: dict[str, Any] = {}
         for presets in declared.presets, given.pop("presets", None):
@@ -130,6 +135,10 @@ class RunConfig:
     @property
     def entry(self) -> MethodEntry:
         return find_method(self.method_code) if self.method_code else built_in_method(self.method)
+
+    def new_method(self, task: Task) -> Method:
+        with blamed_on(self.method) if self.code else nullcontext():
+            return self.entry.build(task, self.settings)
 
     def features(self) -> Features | None:
         """As the run's networks know them."""

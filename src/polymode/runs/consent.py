@@ -34,7 +34,7 @@ class Consent:
         """The class, from the caller if they passed it, and else from where the run says."""
         if code.value is not None:
             return code
-        # Two files may each hold a class of this name.
+        # Two files may each hold a class of this name, so a `Code` must match in full.
         if isinstance(self.code, list) and code in self.code:
             return given_code(self.code[self.code.index(code)])
         if (passed := self._passed(code.name)) is not None:
@@ -43,6 +43,9 @@ class Consent:
         if not code.importable:
             if self.own and code in _CLASSES:
                 return code.holding(_CLASSES[code])
+            # Every host of a run is the same script.
+            if self.trust and hasattr(sys.modules[Code.NOWHERE], code.name):
+                return code.holding(getattr(sys.modules[Code.NOWHERE], code.name))
             raise UsageError(
                 f"This run needs the class {code.name}, which a script or notebook defined. {how}"
             )
@@ -62,14 +65,16 @@ class Consent:
             given = saved.options.get("env_args")
             raise UsageError(
                 f"This run would call {target}{f' with {json.dumps(given)}' * bool(given)}, and "
-                "was not trained on this machine. Pass --trust to allow that, or name the "
-                "environment with --env."
+                "was not trained on this machine. Pass --trust to allow that. A command that "
+                "takes --env can play in an environment that you name instead."
             )
         announce(target)
 
     def _passed(self, name: str) -> Any:
         code = self.code
         for given in code if isinstance(code, list | tuple | set) else [code] * (code is not None):
+            if isinstance(given, Code):
+                continue
             if not isinstance(given, type | str | PathLike):
                 raise UsageError(f"code takes classes or files, not {type(given).__name__}.")
             text = os.fspath(given) if isinstance(given, PathLike) else given
@@ -95,9 +100,9 @@ def remember(environment: Definition, classes: Iterable[Code]) -> None:
             (_marks_folder() / mark).touch()
 
 
-def classes_trained_here() -> list[type]:
-    """By this process, newest first."""
-    return list(reversed(_CLASSES.values()))
+def classes_trained_here() -> list[Code]:
+    """By this process."""
+    return [Code(name).holding(kind) for name, kind in _CLASSES.items()]
 
 
 def announce(target: str) -> None:

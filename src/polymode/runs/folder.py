@@ -1,6 +1,7 @@
 """A run's folder on disk: its files and its lock."""
 
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -8,11 +9,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from polymode.envs.family import Definition
 from polymode.errors import RunError, UsageError
 from polymode.files import as_path, write_atomically
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import OWN, Consent, remember
 from polymode.runs.migrations import FORMAT, migrated_config
+from polymode.user_code import Code
 
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
@@ -139,23 +142,31 @@ class RunFolder:
     def open(self, consent: Consent = OWN) -> RunConfig:
         """The config, with the user's classes that it names."""
         config = self.read_config()
-        if config.environment.names_code and self._trained_in_place():
-            remember(config.environment, [])
+        if consent.own:
+            self.recognise(config)
         return config.with_code(consent)
 
-    def _trained_in_place(self) -> bool:
-        """Format 1 left no note outside the folder, so the system's times of its files must tell.
+    def recognise(self, config: RunConfig) -> None:
+        """Format 1 left no note of what the user trained with, so make it if this run shows it."""
+        task = config.environment
+        if task.names_code and _could_be_own(task) and self._trained_in_place():
+            remember(task, [])
 
-        Nobody can set a file's time of change. A copy has every file's within moments, and an
-        unpacked archive has them later than the times of writing.
+    def _trained_in_place(self) -> bool:
+        """Nobody can set the time at which the system saw a file change.
+
+        Training locks the folder, writes the config, and much later the other files in one order.
+        A copy has them within moments, and an unpacked archive later than their times of writing.
         """
         with suppress(OSError, UsageError, LookupError, TypeError):
-            config, metrics = ((self.path / name).stat() for name in (CONFIG, METRICS))
-            seconds = max([1.0, *(row["seconds"] for row in self.read_metrics())])
+            files = [(self.path / name).stat() for name in (CONFIG, CHECKPOINT, POLICY, BEST)]
+            times, seconds = [file.st_ctime for file in files], self.read_metrics()[-1]["seconds"]
             return (
                 self._parse(CONFIG, self._read(CONFIG))["format"] == 1
-                and all(abs(file.st_ctime - file.st_mtime) < 1 for file in (config, metrics))
-                and metrics.st_ctime - config.st_ctime >= 0.9 * seconds
+                and self.has(".lock")
+                and times == sorted(times)
+                and all(abs(file.st_ctime - file.st_mtime) < 1 for file in files)
+                and (self.path / METRICS).stat().st_ctime - times[0] >= 0.9 * max(seconds, 1)
             )
         return False
 
@@ -185,3 +196,15 @@ class RunFolder:
 
     def _damaged(self, name: str, cause: object) -> UsageError:
         return UsageError(f"{self.path / name} is damaged: {str(cause).rstrip('.')}.")
+
+
+def _could_be_own(task: Definition) -> bool:
+    """Training records a file by its full path, and nobody's task is in the standard library."""
+    target = str(task.data.get("target"))
+    code = Code(target if ":" in target else f"{target}:")
+    if code.file is None:
+        return code.source.partition(".")[0] not in sys.stdlib_module_names
+    outside = (
+        not code.file.is_relative_to("/proc") and code.file.stem not in sys.stdlib_module_names
+    )
+    return code.file.is_absolute() and code.file.is_file() and outside

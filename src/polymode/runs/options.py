@@ -35,18 +35,16 @@ def read_options(source: str | PathLike[str] | Mapping[str, Any] | None) -> dict
         raise UsageError(f"Cannot read the config file {path}: {error}") from None
     if not isinstance(table, dict) or not table:
         raise UsageError(f"{path} holds no settings. It should pair names with values.")
-    if "format" in table and "settings" in table:
+    if from_a_run := "format" in table and "settings" in table:
         table = {key: table[key] for key in ("steps", "seed", *_GROUPS) if key in table}
-        if isinstance(saved := table["settings"], dict):
-            # A class that a run names is imported only with consent.
-            table["settings"] = {k: Code(v) if looks_like_code(v) else v for k, v in saved.items()}
     for group in _GROUPS:
         if isinstance(table.get(group), dict):
             inner = table.pop(group)
             _refuse_repeats(path, [*table, *inner])
             table |= inner
     _refuse_repeats(path, table)
-    return table
+    # What a run names is imported only with consent.
+    return {k: Code(v) if from_a_run and looks_like_code(v) else v for k, v in table.items()}
 
 
 def _refuse_repeats(path: Path, keys: Iterable[str]) -> None:

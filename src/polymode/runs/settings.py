@@ -100,7 +100,7 @@ def _read(key: str, text: str, about: inspect.Type) -> Any:
         case inspect.LiteralType(values=values):
             return next((value for value in values if str(value).lower() == word), text)
         case inspect.StrType():
-            return text
+            return str(text)
     return literal(text)
 
 

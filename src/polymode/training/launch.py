@@ -15,6 +15,7 @@ from polymode.methods.registry import MethodLike, find_method
 from polymode.play.run import Location, Run
 from polymode.randomness import MAX_SEED
 from polymode.runs.config import RunConfig
+from polymode.runs.consent import Consent, GivenCode
 from polymode.runs.folder import CONFIG, RunFolder
 from polymode.runs.options import plain_keys, read_options, split_options
 from polymode.training.distributed.devices import Devices, checked_devices
@@ -44,12 +45,15 @@ def train(
     devices: Devices = None,
     overwrite: bool = False,
     quiet: bool = False,
+    code: GivenCode = None,
+    trust: bool = False,
     **settings: Any,
 ) -> Run | list[Run]:
     """Train `method` on `env` and return the run; with `seeds`, a list of runs, one a seed.
 
     Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
-    `init` is a run whose weights to start from. `track` names "tensorboard", "wandb" or both.
+    `init` is a run whose weights to start from, and `code` and `trust` serve to open it.
+    `track` names "tensorboard", "wandb" or both.
     `devices` is how many to share the run among, or "all".
     """
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
@@ -61,7 +65,10 @@ def train(
     trackers = checked_trackers(track)
     definition, rules = open_checked(env, env_options)
     first = replace(RunConfig.resolve(definition, rules, entry, options), track=trackers)
-    first, weights = (first, None) if init is None else warm_start(init, first, env_options)
+    consent = Consent(first.code if code is None else code, trust)
+    first, weights = (
+        (first, None) if init is None else warm_start(init, first, env_options, consent)
+    )
     if seeds is not None:
         seeds = whole_number("seeds", seeds, 1, min(MAX_SEEDS, MAX_SEED + 1 - first.seed))
     program = new_program(rules, first, chosen)

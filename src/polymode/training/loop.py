@@ -16,6 +16,7 @@ from polymode.play.scores import merit, summarise
 from polymode.processes import WorkerError
 from polymode.runs import tensors
 from polymode.runs.config import RunConfig
+from polymode.runs.consent import remember
 from polymode.runs.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
 from polymode.training.distributed.devices import describe
 from polymode.training.memory import sizing
@@ -82,6 +83,7 @@ class Trainer:
             ProgressDisplay(title, config.steps, quiet) as display,
         ):
             self.folder.upgrade()
+            remember(config.environment, config.code)
             self._save()
             self._tracking.send(self.history.rows)
             self.program.player.interrupted = lambda: bool(signals)

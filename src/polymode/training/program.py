@@ -93,9 +93,10 @@ class Program(ABC):
 
     def _adopt(self, config: RunConfig) -> None:
         self.config, self.settings = config, config.settings
-        self.method = config.entry.build(self.preprocessor.task, self.settings)
+        self.method = config.new_method(self.preprocessor.task)
         self.numbers = {k: np.float32(v) for k, v in tunable_values(self.settings).items()}
         self._start = jax.jit(self._init)
+        vars(self).pop("shapes", None)
 
     @abstractmethod
     def trace(self) -> list[str]:

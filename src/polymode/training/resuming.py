@@ -78,6 +78,8 @@ class Resumer:
 def _is_finished(folder: RunFolder) -> bool:
     """Not if a file is damaged that the checkpoint can restore."""
     config = folder.read_config()
+    # A finished seed may vouch for those that have not begun.
+    folder.recognise(config)
     if not folder.has(RESULT):
         return False
     if not folder.has(CHECKPOINT):

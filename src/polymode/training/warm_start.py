@@ -19,7 +19,7 @@ from polymode.play.policy import open_policy
 from polymode.play.preprocessing import Preprocessor
 from polymode.runs import tensors
 from polymode.runs.config import Origin, RunConfig, check_fit
-from polymode.runs.consent import Consent
+from polymode.runs.consent import OWN, Consent
 from polymode.runs.folder import CHECKPOINT, CONFIG, RunFolder
 from polymode.spec import Running, Scales
 from polymode.stored import by_name
@@ -39,7 +39,7 @@ class _Learner:
     """The layout of a run's learner. It needs no environment."""
 
     def __init__(self, config: RunConfig) -> None:
-        self.method = method = config.entry.build(Preprocessor.of(config).task, config.settings)
+        self.method = method = config.new_method(Preprocessor.of(config).task)
         learner = method.state_shapes()
         self.shapes = {path: leaf.shape for path, leaf in by_name(learner).items()}
         self.paths = jax.tree.unflatten(jax.tree.structure(learner), list(self.shapes))
@@ -51,18 +51,24 @@ class _Learner:
         return {inner: self.shapes[path] for inner, path in self.parts.get(part, {}).items()}
 
 
-def warm_start(run: str | PathLike[str], config: RunConfig, asked: Mapping[str, Any]) -> WarmStart:
+def warm_start(
+    run: str | PathLike[str], config: RunConfig, asked: Mapping[str, Any], consent: Consent = OWN
+) -> WarmStart:
     """What a new run takes from `run`. `asked` holds the environment options that the user set."""
-    policy, folder = (
-        open_policy(run, consent=Consent([code.value for code in config.code])),
-        RunFolder(run),
-    )
+    policy, folder = open_policy(run, consent=consent), RunFolder(run)
     source = policy._config
     check_fit(config.environment.name, config.spec, source.spec)
     old, new = _Learner(source), _Learner(config)
     main = next(iter(new.parts))
     if old.layout(main) != new.layout(main):
         raise _misfit(folder.path, source, config)
+    theirs, ours = (
+        f"version {c.features_version} of {type(c.features()).__name__}" for c in (source, config)
+    )
+    if theirs != ours:
+        raise UsageError(
+            f"Cannot start from {folder.path}: it reads {theirs}, and this run {ours}."
+        )
     actor = policy._actor.actor if isinstance(policy._actor, LatentActor) else policy._actor
     scales = source.scales
     if isinstance(actor, ScaledActor):

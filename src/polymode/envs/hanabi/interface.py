@@ -19,6 +19,7 @@ class Hanabi(Environment[Game]):
     """The full game. A third mistake or an illegal move ends it with a score of 0."""
 
     painter = HanabiPainter
+    rules_on_any_action = True
 
     def __init__(self, players: int = 2) -> None:
         if not isinstance(players, int) or not 2 <= players <= 5:

@@ -7,7 +7,7 @@ import msgspec
 
 from polymode.envs.options import EnvOptions
 from polymode.envs.registry import FAMILIES, open_environment
-from polymode.methods.fields import marks
+from polymode.methods.fields import field_types, marks
 from polymode.methods.registry import METHODS
 from polymode.methods.settings import Part
 from polymode.runs.config import RunConfig
@@ -32,13 +32,13 @@ def describe_settings(env: str, method: str) -> str:
     config = RunConfig.resolve(*open_environment(env), method, {})
     rows = [(f"steps={config.steps}", "environment steps")]
     values = msgspec.structs.asdict(config.settings) | config.environment.options
+    kinds = field_types(type(config.settings))
     for field in (*msgspec.structs.fields(config.settings), *msgspec.structs.fields(EnvOptions)):
         if field.name not in values:
             continue
-        schema = msgspec.json.schema(field.type)
-        names = schema.get("enum") or [
-            n for part in marks(field.type, Part) for n in sorted(part.names)
-        ]
+        kind = kinds.get(field.name, field.type)
+        schema = msgspec.json.schema(kind)
+        names = schema.get("enum") or [n for part in marks(kind, Part) for n in sorted(part.names)]
         choices = f" ({', '.join(map(str, names))})" if names else ""
         value = json.dumps(values[field.name], separators=(",", ":")).strip('"')
         rows.append((f"{field.name}={value}", schema.get("description", "") + choices))

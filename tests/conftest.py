@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -29,6 +30,8 @@ _FLAGS = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
+# Tracing makes millions of objects that live on, and the collector would walk them again and again.
+gc.set_threshold(100_000, 20, 50)
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,7 @@
 """A PettingZoo task with two modes: two walkers must meet at either end of a corridor.
 
+Some seeds settle for walking to the nearer end, and then meet about half the time.
+
 polymode train examples/rendezvous.py:make pg-ind --steps 50000 --set env.length=7
 """
 

@@ -8,6 +8,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import polymode
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +36,7 @@ def test_the_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_pat
     assert "2 modes" in shown
 
 
+@pytest.mark.slow
 def test_the_demo_draws_one_mode_beside_all_of_them(capsys):
     runpy.run_path(str(ROOT / "examples/demo.py"))
     independent, together = re.findall(r"([\d.]+) of 24 modes", capsys.readouterr().out)

@@ -33,10 +33,13 @@ SMALL = {"num_envs": 16, "rollout": 8, "width": 32}
     "case",
     [
         ("bridge", "pg-ar", SMALL),
-        (
-            "bridge",
-            "qmix",
-            SMALL | {"network": "gru", "priority_exponent": 0.6, "buffer_steps": 256},
+        pytest.param(
+            (
+                "bridge",
+                "qmix",
+                SMALL | {"network": "gru", "priority_exponent": 0.6, "buffer_steps": 256},
+            ),
+            marks=pytest.mark.slow,
         ),
     ],
     ids=lambda case: case[1],

@@ -259,6 +259,7 @@ def marines():
     return Batch(Smax(read_map("3m")), 5000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("idle", [STOP, EAST], ids=["waiting", "charging"])
 def test_a_script_wins_equally_often(marines, idle):
     games, their_games, policy = marines.num_envs, 2100, FocusFire(idle)

@@ -152,7 +152,7 @@ def test_a_spec_keeps_the_parts_of_an_observation():
     space = spaces.Dict({"grid": grid, "kind": kind, "action_mask": spaces.MultiBinary(2)})
     team = Team({"a": space}, {"a": spaces.Discrete(2)}, "mean")
     seen = {"grid": np.arange(6).reshape(2, 3), "kind": 2, "action_mask": [1, 1]}
-    found = team.spec.split_obs(team.sight({"a": seen}, {"a": None}).obs)
+    found = team.spec.split_obs(team.sight([("a", seen, {})]).obs)
     assert same(found, {"grid": seen["grid"][None], "kind": np.eye(4)[[2]]})
     unequal = Team({"a": grid, "b": kind}, dict.fromkeys("ab", kind), "mean")
     assert unequal.spec.obs_parts is None

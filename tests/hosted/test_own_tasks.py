@@ -19,23 +19,25 @@ from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
 from polymode.runs.config import RunConfig
 from polymode.training.hosted_program import HostedProgram
-from tests.tiny import Forever, same
+from tests.tiny import Forever, same, slowly
 
 TASKS = Path(__file__).with_name("tasks.py")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = {"num_envs": 16, "rollout": 10, "lr": 0.01, "evals": 1, "eval_episodes": 20, "workers": 2}
 
 
-def run_example(name):
+def run_example(name, *settings):
     """The command in the example's docstring, as a user would type it."""
     shutil.copytree(EXAMPLES, "examples")
     command = runpy.run_path(f"examples/{name}")["__doc__"].splitlines()[-1]
-    assert main([*shlex.split(command)[1:], "--out", "run"]) == 0
+    assert main([*shlex.split(command)[1:], *settings, "--out", "run"]) == 0
     return polymode.Run("run")
 
 
+@pytest.mark.slow
 def test_the_pettingzoo_example_is_learned_and_loads_without_its_code(capfd, monkeypatch):
-    score = run_example("rendezvous.py").result["eval"]
+    # The number of workers is part of what seeds a run.
+    score = run_example("rendezvous.py", "workers=2").result["eval"]
     assert score["return"] > 0.9
     options = json.loads(Path("run/config.json").read_text())["env_options"]
     assert options["env_args"] == {"length": 7}
@@ -64,7 +66,7 @@ def test_the_compiled_example_is_learned():
     assert 0 <= actions.min() < actions.max() <= 1
 
 
-@pytest.mark.parametrize("method", ["pg-ar", "sad"])
+@pytest.mark.parametrize("method", ["pg-ar", *slowly("sad")])
 def test_unequal_agents_that_come_and_go_are_trained(method):
     """The task itself raises if it is sent a padded, masked or absent agent's action."""
     run = polymode.train(f"{TASKS}:Ragged", method, steps=4000, network="gru", **QUICK)
@@ -82,6 +84,7 @@ def test_a_factory_from_python_trains_the_same_twice():
         polymode.evaluate(runs[0])
 
 
+@pytest.mark.slow
 def test_a_hosted_time_limit_is_bootstrapped_over():
     options = QUICK | {"steps": 30_000, "gamma": 0.9, "scale_inputs": True, "time_limit": 5}
     arguments = {"kind": "multi", "flaw": "endless"}

@@ -19,6 +19,8 @@ from polymode.envs.registry import open_environment
 from polymode.methods.ops.optimising import with_optimiser
 from polymode.methods.policy_gradient.ppo import PPO
 from polymode.methods.registry import METHODS
+from polymode.nets.actors.scaled import with_statistics
+from polymode.nets.scaling import InputStatistics
 from polymode.runs import tensors
 from polymode.runs.config import RunConfig
 from polymode.runs.folder import RunFolder
@@ -94,7 +96,8 @@ def test_an_old_checkpoint_fits_todays_program_and_its_policy_exports(fixture):
     policy, start = polymode.load(fixture), "state.learner."
     method = config.entry.build(policy._preprocessor.task, config.settings)
     names = tensors.read_arrays(fixture / "policy.safetensors", config)[0]
-    assert names.keys() == by_name(method.actor_shapes()).keys()
+    actor = with_statistics(method.actor_shapes(), InputStatistics.starting_at(config.scales))
+    assert names.keys() == by_name(actor).keys()
     models = {start + name for name in by_name(method.state_shapes()) if ".model." in name}
     for moment in ".model.", ".adam.mu.", ".adam.nu.":
         assert {name.replace(".model.", moment) for name in models} <= arrays.keys()

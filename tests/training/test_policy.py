@@ -11,7 +11,7 @@ from polymode.analysis.strategies import joint_probabilities
 from polymode.cli import main
 from polymode.envs.base import ending
 from polymode.stats import mean_interval, share_interval
-from tests.tiny import Forever, Recall, Rig
+from tests.tiny import Forever, Recall, Rig, slowly
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_eval_saves_every_step(hanabi, capsys):
     assert "win_rate" not in summary
 
 
-@pytest.mark.parametrize("method", ["pg-ar", "sad"])
+@pytest.mark.parametrize("method", ["pg-ar", *slowly("sad")])
 def test_memory_passes_through_act(method, runs):
     options = {"network": "gru", "steps": 30_000, "num_envs": 32, "rollout": 6, "width": 32}
     policy, env = polymode.load(runs(Recall, method, **options)), polymode.make(Recall(), 100)

@@ -20,7 +20,7 @@ from polymode.cli import main
 from polymode.envs.base import ending
 from polymode.runs.folder import RunFolder
 from polymode.training import loop
-from tests.tiny import Forever, same
+from tests.tiny import Forever, same, slowly
 
 OPTIONS = {"steps": 16_000, "num_envs": 8, "rollout": 4, "width": 8, "eval_episodes": 16}
 METHODS = {"pg-ar": {"network": "gru", "order": "random"}, "sad": {"updates": 1, "batch_size": 4}}
@@ -69,7 +69,7 @@ def stop_after_a_few_rows(process, out, number):
 
 @pytest.mark.parametrize(
     ("method", "number"),
-    [("pg-ar", signal.SIGINT), ("pg-ar", signal.SIGKILL), ("sad", signal.SIGTERM)],
+    [("pg-ar", signal.SIGINT), *slowly(("pg-ar", signal.SIGKILL), ("sad", signal.SIGTERM))],
 )
 def test_a_stopped_run_ends_bit_for_bit_where_an_unbroken_one_does(method, number, unbroken):
     reference = unbroken(method)

@@ -11,7 +11,6 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 from polymode.errors import PolymodeError, UsageError, unknown
 from polymode.siblings import package_of, search_also, siblings_first
@@ -133,9 +132,13 @@ _CONTEXTLIB = contextmanager.__code__.co_filename
 @contextmanager
 def _importing(name: str) -> Iterator[None]:
     # Importing JaxMARL puts the process's first streams back in place, and then prints.
-    streams = patch.multiple(sys, __stdout__=sys.stderr, __stderr__=sys.stderr)
-    with streams, blamed_on(f"Importing {name}"):
-        yield
+    first = {stream: getattr(sys, stream) for stream in ("__stdout__", "__stderr__")}
+    vars(sys).update(dict.fromkeys(first, sys.stderr))
+    try:
+        with blamed_on(f"Importing {name}"):
+            yield
+    finally:
+        vars(sys).update(first)
 
 
 def import_package(name: str, install: str | None = None) -> ModuleType:

@@ -66,15 +66,20 @@ def test_openings_do_not_depend_on_where_training_pauses():
 
 
 def test_a_run_ends_without_openings():
-    shares = opening_share(np.array([0, 0.6, 0.8, 0.9, 1]), 0.5)
+    shares = opening_share(np.array([0, 0.6, 0.8, 0.9, 1]), {"opening": 0.5})
     np.testing.assert_allclose(shares, [0.5, 0.5, 0.2, 0, 0])
 
 
 @pytest.mark.parametrize(
     ("env", "method", "opens"),
-    [("5m_vs_6m", "pg-id", True), ("2s3z", "pg-id", False), ("5m_vs_6m", "discover", False)],
+    [
+        ("5m_vs_6m", "pg-id", True),
+        ("2s3z", "pg-id", False),
+        ("6h_vs_8z", "pg-id", False),
+        ("5m_vs_6m", "discover", False),
+    ],
 )
-def test_an_outnumbered_team_has_openings_by_default(env, method, opens):
+def test_a_narrowly_outnumbered_team_has_openings_by_default(env, method, opens):
     config = RunConfig.resolve(*open_environment(f"smax:{env}"), method, {})
     assert bool(config.settings.opening) == opens
 

@@ -13,7 +13,7 @@ from polymode.spec import Spec
 from polymode.user_code import given_code, looks_like_code
 
 # Raised when a release changes defaults, so that work begun under the old ones can go on.
-DEFAULTS = 3
+DEFAULTS = 4
 # An accelerator is far from full with a CPU's batch.
 ACCELERATOR_SCALE = 8
 _BATCH_SETTINGS = "num_envs", "batch_size", "buffer_steps"

@@ -61,7 +61,7 @@ class CompiledProgram(Program):
             share,
             self.sees_endings,
             self.partners,
-            opening_share(progress, numbers.get("opening", 0.0)),
+            opening_share(progress, numbers),
         )
 
     def _spare_rollout(self, state: TrainState) -> Trajectory:

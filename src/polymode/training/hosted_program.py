@@ -121,7 +121,7 @@ class HostedProgram(Program):
 
     def _view(self, seen: Observation, games: Games, progress: Array, numbers: Numbers) -> View:
         view = self.preprocessor.read(seen, games.first)._replace(latent=games.latent)
-        return learners_view(view, games, opening_share(progress, numbers.get("opening", 0.0)))
+        return learners_view(view, games, opening_share(progress, numbers))
 
     def _choose(
         self,

@@ -4,6 +4,7 @@ Agents who explore on their own never make a manoeuvre that pays only if all kee
 narrows the legal actions, so no method needs to know of it, and PG learns nothing from those steps.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -44,8 +45,8 @@ class Openings(NamedTuple):
         )
 
 
-def opening_share(progress: Any, opening: Any) -> Any:
-    return opening * ((FADE_TO - progress) / (FADE_TO - FADE_FROM)).clip(0, 1)
+def opening_share(progress: Any, numbers: Mapping[str, Any]) -> Any:
+    return numbers.get("opening", 0.0) * ((FADE_TO - progress) / (FADE_TO - FADE_FROM)).clip(0, 1)
 
 
 def narrowed(view: View, openings: Openings | None, share: Array | float) -> View:

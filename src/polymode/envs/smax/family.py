@@ -7,6 +7,9 @@ from polymode.envs.smax.features import BattleFeatures
 from polymode.envs.smax.map_files import read_map
 from polymode.spec import Spec
 
+# A team that meets more enemies an agent than this has other units, and wins by other means.
+CLOSE_MATCH = 1.2
+
 
 def _presets(spec: Spec) -> Presets:
     presets = Presets(
@@ -37,8 +40,8 @@ def _presets(spec: Spec) -> Presets:
     if spec.agents == 3:
         # Rushing in wins most games and is found early. Getting past it takes much exploring.
         presets["pg"] |= {"steps": 3_000_000, "entropy": 0.07}
-    if spec.entities and spec.entities.enemies > spec.agents > 2:
-        # A smaller team loses head on, and must first draw the enemy apart.
+    if spec.entities and spec.agents < spec.entities.enemies <= CLOSE_MATCH * spec.agents:
+        # A team that is just short loses head on, and must first draw the enemy apart.
         presets["all"]["opening"] = OPENING
     return presets
 

@@ -66,7 +66,8 @@ def test_the_sign_test_counts_the_tosses_that_are_at_least_as_good():
 
 def test_training_and_its_intervals_do_not_load_scipy_stats():
     code = (
-        "import sys, numpy, polymode.training.launch, polymode.stats as s;"
+        "import sys, numpy, polymode.training.launch, polymode.report.text.runs;"
+        "import polymode.stats as s; assert 'scipy.special' not in sys.modules;"
         "s.mean_interval(numpy.arange(3.0)); s.share_interval(1, 3);"
         "print('scipy.stats' in sys.modules)"
     )

@@ -1,6 +1,6 @@
 """Intervals and tests over episodes and seeds. The bootstrapped estimates are rliable's.
 
-Training imports this module, so only the functions over seeds load `scipy.stats` (0.9 s).
+Training imports this module, so the parts of SciPy are loaded only when they are used.
 """
 
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv, stdtrit
 
 RESAMPLES = 10_000
 # Resampling two seeds only gives back their range.
@@ -30,14 +30,14 @@ def mean_interval(values: np.ndarray) -> list[float] | None:
     count = len(values)
     if count < 2:
         return None
-    margin = stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5
+    margin = scipy.special.stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5
     return [float(values.mean() - margin), float(values.mean() + margin)]
 
 
 def share_interval(hits: float, count: int) -> list[float]:
     """Clopper and Pearson's 95% interval, which stays honest near 0 and 1."""
-    low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
-    high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
+    low = scipy.special.betaincinv(hits, count - hits + 1, 0.025) if hits else 0
+    high = scipy.special.betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
     return [float(low), float(high)]
 
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import threading
 import traceback
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -129,8 +130,13 @@ def blamed_on(what: str) -> Iterator[None]:
 _CONTEXTLIB = contextmanager.__code__.co_filename
 
 
+# Set by the command line, and cleared by any import of others' code, which could change ours.
+only_our_code = threading.Event()
+
+
 @contextmanager
 def _importing(name: str) -> Iterator[None]:
+    only_our_code.clear()
     # Importing JaxMARL puts the process's first streams back in place, and then prints.
     first = {stream: getattr(sys, stream) for stream in ("__stdout__", "__stderr__")}
     vars(sys).update(dict.fromkeys(first, sys.stderr))

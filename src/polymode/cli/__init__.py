@@ -1,6 +1,7 @@
 """The command line. Commands import the library when they run, so that help is instant."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -27,6 +28,7 @@ from polymode.cli import (
 )
 from polymode.cli.interrupts import dependable_ctrl_c
 from polymode.errors import RunError, UsageError
+from polymode.user_code import only_our_code
 
 COMMANDS = {
     "train": train,
@@ -66,6 +68,10 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        only_our_code.set()
+        # Imports and tracing make millions of objects that live on, to be walked again and again.
+        gc.set_threshold(100_000, 20, 50)
     try:
         with dependable_ctrl_c():
             arguments = _parser().parse_args(argv)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from polymode.runs.config import MAX_STEPS, RunConfig
 
@@ -101,7 +101,8 @@ def _trend(steps: NDArray, returns: NDArray) -> tuple[float, float, float]:
     # Few rows, with a line taken out, understate the correlation by about this much.
     alike = np.clip(alike + (2 + 4 * alike) / count, 0, 0.8)
     variance = squares / (count - 2) / (time @ time) * (1 + alike) / (1 - alike)
-    return returns.mean() + gain * time[-1], gain, stdtrit(count - 2, CONFIDENCE) * variance**0.5
+    margin = scipy.special.stdtrit(count - 2, CONFIDENCE) * variance**0.5
+    return returns.mean() + gain * time[-1], gain, margin
 
 
 def _remedies(config: RunConfig, offers_shaping: bool) -> list[str]:

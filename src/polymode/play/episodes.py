@@ -28,6 +28,7 @@ from polymode.play.games import (
 )
 from polymode.play.preprocessing import Preprocessor
 from polymode.play.staging import Staging
+from polymode.shelf import NO_SHELF, Shelf
 from polymode.spec import Spec
 
 GAMES_AT_ONCE = 1024
@@ -64,13 +65,19 @@ class Player:
     `hosted_games` is how many games a simulator's workers hold.
     """
 
-    def __init__(self, rules: Rules, preprocessor: Preprocessor, hosted_games: int = 1) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        preprocessor: Preprocessor,
+        hosted_games: int = 1,
+        shelf: Shelf = NO_SHELF,
+    ) -> None:
         self.rules, self.preprocessor, self.hosted_games = rules, preprocessor, hosted_games
         self.pool: Pool | None = None
         self._kernels = (
             hosted_kernel(preprocessor)
             if isinstance(rules, Hosted)
-            else CompiledKernels(rules, preprocessor)
+            else CompiledKernels(rules, preprocessor, shelf)
         )
 
     @contextmanager

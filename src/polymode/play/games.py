@@ -21,6 +21,7 @@ from polymode.nets.actors.base import JointPolicy
 from polymode.play.preprocessing import Preprocessor
 from polymode.play.staging import Prompt, prompted
 from polymode.randomness import new_key
+from polymode.shelf import Shelf
 from polymode.types import Observation, View
 
 
@@ -103,12 +104,15 @@ class _Batch(NamedTuple):
 class CompiledKernels:
     """Compiled once, for any number of batches and of actors of one design."""
 
-    def __init__(self, rules: Environment, preprocessor: Preprocessor) -> None:
+    def __init__(self, rules: Environment, preprocessor: Preprocessor, shelf: Shelf) -> None:
         self.rules, self.preprocessor = rules, preprocessor
-        self.start = jax.jit(self._start, static_argnums=2)
-        self.step = jax.jit(self._step, static_argnums=3)
+        self.start = jax.jit(shelf.kept(self._start), static_argnums=2)
+        self.step = jax.jit(shelf.kept(self._step), static_argnums=3)
         self.observe = jax.jit(rules.observe)
-        self.figures = jax.jit(lambda games: (rules.behaviour(games), rules.label(games)))
+        self.figures = jax.jit(shelf.kept(self._figures))
+
+    def _figures(self, games: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.rules.behaviour(games), self.rules.label(games)
 
     def _start(self, actor: JointPolicy, seed_and_round: Array, games: int) -> _Batch:
         key = jax.random.fold_in(new_key(seed_and_round[0]), seed_and_round[1])

@@ -12,6 +12,10 @@ import jax
 from filelock import FileLock
 from jax.experimental.compilation_cache import compilation_cache
 
+from polymode.runs.config import RunConfig
+from polymode.shelf import Shelf
+from polymode.user_code import only_our_code
+
 MAX_BYTES = 10**9
 # JAX names an entry for its function and a SHA-256.
 _ENTRIES = f"*-{'[0-9a-f]' * 64}-cache"
@@ -27,6 +31,15 @@ def keep_compiled_programs() -> None:
         return
     if folder := options["jax_compilation_cache_dir"] or _use_own_folder():
         mend(Path(folder), jax.config.values["jax_compilation_cache_max_size"] != -1)
+
+
+def shelf_for(config: RunConfig) -> Shelf:
+    """Nothing tells when others' code has changed, so a run that has any is traced anew."""
+    options = jax.config.values
+    folder = options["jax_enable_compilation_cache"] and options["jax_compilation_cache_dir"]
+    if not (folder and only_our_code.is_set()) or config.code or config.partners:
+        return Shelf()
+    return Shelf(Path(folder, "traced"), (config.program_key, config.environment_version))
 
 
 def _use_own_folder() -> Path | None:

@@ -12,6 +12,7 @@ from polymode.envs.base import Environment
 from polymode.envs.batching import Batch, BatchState
 from polymode.randomness import new_key
 from polymode.runs.config import RunConfig
+from polymode.shelf import NO_SHELF, Shelf
 from polymode.training.openings import opening_share
 from polymode.training.partners import Partners
 from polymode.training.program import Numbers, Program, TrainState, shaping_share, whole_window
@@ -23,20 +24,27 @@ class CompiledProgram(Program):
     """Acting, stepping and learning in one loop. Its result never depends on how it is cut up."""
 
     def __init__(
-        self, rules: Environment, config: RunConfig, partners: Partners | None = None
+        self,
+        rules: Environment,
+        config: RunConfig,
+        partners: Partners | None = None,
+        shelf: Shelf = NO_SHELF,
     ) -> None:
-        super().__init__(rules, config, partners)
+        super().__init__(rules, config, partners, shelf)
         self.batch = Batch(rules, self.settings.num_envs)
         # Traced once, for `trace` and for the loop.
         self._iteration = jax.jit(self._iterate, inline=True)
-        self._loop = jax.jit(self._run, donate_argnums=0)
+        self._loop = jax.jit(shelf.kept(self._run), donate_argnums=0)
 
     def trace(self) -> list[str]:
         return self._metric_names
 
     @cached_property
     def _metric_names(self) -> list[str]:
-        return list(self._iteration.eval_shape(self.shapes, np.float32(1), self.numbers).metrics)
+        inputs = self.shapes, np.float32(1), self.numbers
+        return self._shelf.value(
+            "metrics", lambda: list(self._iteration.eval_shape(*inputs).metrics)
+        )
 
     def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
         sums: Any = {name: state.metrics.get(name, np.float32(0)) for name in self.trace()}

@@ -14,7 +14,7 @@ from polymode.envs.pool.hosted import Hosted
 from polymode.envs.registry import Env, open_environment
 from polymode.errors import UsageError
 from polymode.runs.config import RunConfig
-from polymode.training.compile_cache import keep_compiled_programs
+from polymode.training.compile_cache import keep_compiled_programs, shelf_for
 from polymode.training.compiled_program import CompiledProgram
 from polymode.training.distributed.sharded_program import ShardedProgram
 from polymode.training.hosted_program import HostedProgram
@@ -66,7 +66,7 @@ def new_program(
             raise UsageError("A run with partners trains on one device.")
         program = ShardedProgram(rules, config, list(devices))
     else:
-        program = CompiledProgram(rules, config, partners)
+        program = CompiledProgram(rules, config, partners, shelf_for(config))
     if config.code:
         _check_parts(program, rules, config)
     else:

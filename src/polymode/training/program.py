@@ -34,6 +34,7 @@ from polymode.play.mixing import MixedActor
 from polymode.play.preprocessing import Preprocessor
 from polymode.randomness import ShapesOnly, new_key
 from polymode.runs.config import RunConfig
+from polymode.shelf import NO_SHELF, Shelf
 from polymode.stored import stored_as
 from polymode.training.input_statistics import updated
 from polymode.training.partners import Partners
@@ -82,9 +83,15 @@ class TrainState(NamedTuple):
 
 
 class Program(ABC):
-    def __init__(self, rules: Rules, config: RunConfig, partners: Partners | None = None) -> None:
-        self.preprocessor, self.partners = Preprocessor.of(config), partners
-        self.player = Player(rules, self.preprocessor, config.settings.num_envs)
+    def __init__(
+        self,
+        rules: Rules,
+        config: RunConfig,
+        partners: Partners | None = None,
+        shelf: Shelf = NO_SHELF,
+    ) -> None:
+        self.preprocessor, self.partners, self._shelf = Preprocessor.of(config), partners, shelf
+        self.player = Player(rules, self.preprocessor, config.settings.num_envs, shelf)
         plain = Preprocessor(rules.spec, None, None, self.preprocessor.mover_only)
         self._plain_player = Player(rules, plain, config.settings.num_envs)
         self.devices = jax.local_devices()[:1]
@@ -106,7 +113,7 @@ class Program(ABC):
         by_channel = config.scales and config.scales.running and config.scales.running.by_channel
         self._channels = channels_of(config.spec) if by_channel else (None, None)
         self.numbers = {k: np.float32(v) for k, v in tunable_values(self.settings).items()}
-        self._start = jax.jit(self._init)
+        self._start = jax.jit(self._shelf.about(self.numbers).kept(self._init))
         vars(self).pop("shapes", None)
 
     @abstractmethod

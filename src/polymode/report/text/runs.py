@@ -1,11 +1,14 @@
 """Runs and evaluations in words."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polymode.analysis.learned import LearnedValues
 from polymode.play.run import Run
+
+if TYPE_CHECKING:
+    # It would load SciPy's optimisers before every run.
+    from polymode.analysis.learned import LearnedValues
 
 _NOT_BEHAVIOUR = {"env", "method", "steps", "episodes", "seed", "greedy", "return", "win_rate"}
 _NOT_BEHAVIOUR |= {"strategy", "partner", "seat"}
@@ -60,7 +63,7 @@ def _modes_found(run: Run, result: dict[str, Any]) -> list[str]:
     return [f"It holds {held}. See `polymode modes {run.path}`."]
 
 
-def describe_learned(learned: LearnedValues) -> str:
+def describe_learned(learned: "LearnedValues") -> str:
     labels = learned.table.actions
     greedy = ", ".join(labels[agent][action] for agent, action in enumerate(learned.greedy_action))
     table = np.array2string(learned.q_tot, precision=4, threshold=256, prefix="  ")

@@ -29,10 +29,14 @@ def test_the_wheel_holds_the_whole_package_and_runs_outside_the_checkout(tmp_pat
     sources = files_in(ROOT / "src")
     assert files_in(Path("site")) == sources
 
-    code = "import polymode.cli; print(polymode.__file__); polymode.cli.main(['analyze', 'xor'])"
+    assert Path(wheel.filename).stat().st_size < 25e6
+    code = (
+        "import polymode.cli; print(polymode.Run('pretrained:hanabi-2').path);"
+        "polymode.cli.main(['analyze', 'xor'])"
+    )
     environment = os.environ | {"PYTHONPATH": "site"}
     shown = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert shown.startswith(str(tmp_path / "site"))
+    assert shown.startswith(str(tmp_path / "site/polymode/pretrained/hanabi-2"))
     assert "2 modes" in shown
 
 

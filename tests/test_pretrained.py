@@ -1,6 +1,7 @@
 """The shipped policies. They stand for users' finished runs: never regenerate them."""
 
 import os
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -58,3 +59,30 @@ def test_hanabi_is_as_strong_in_openspiel():
 
 def test_a_shipped_policy_can_be_watched():
     assert polymode.render(PRETRAINED / "smax-2m_vs_1z", "duel.gif").read_bytes()[:3] == b"GIF"
+
+
+def test_a_shipped_policy_is_named_wherever_a_run_is_read():
+    name, path = "pretrained:bridge", PRETRAINED / "bridge"
+    assert polymode.Run(name).path == path
+    by_name = polymode.evaluate(name, partner=name, episodes=8)
+    assert by_name["return"] == polymode.evaluate(path, partner=path, episodes=8)["return"]
+    with pytest.raises(polymode.UsageError, match="pretrained:hanabi-2"):
+        polymode.load("pretrained:hanabi2")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda name: polymode.resume(name, steps=10**6),
+        lambda name: polymode.train("xor", "pg-id", out=name, overwrite=True),
+        lambda name: polymode.compare("xor", ["pg-id"], out=name, overwrite=True),
+        lambda name: polymode.tune("xor", "pg-id", out=name, overwrite=True),
+    ],
+)
+def test_a_shipped_policy_cannot_be_changed(change, monkeypatch):
+    copy = shutil.copytree(PRETRAINED / "bridge", Path("pretrained/bridge").absolute())
+    monkeypatch.setattr("polymode.runs.pretrained._PACKAGE", Path.cwd())
+    before = {file: file.read_bytes() for file in copy.iterdir()}
+    with pytest.raises(polymode.UsageError, match=r"cannot be changed|holds a run"):
+        change("pretrained:bridge")
+    assert {file: file.read_bytes() for file in copy.iterdir()} == before

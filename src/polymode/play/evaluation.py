@@ -22,6 +22,7 @@ from polymode.play.scores import summarise
 from polymode.play.transfer import fitted
 from polymode.randomness import MAX_SEED
 from polymode.runs.consent import Consent, GivenCode
+from polymode.runs.folder import RunFolder
 from polymode.spec import Spec
 from polymode.user_code import find_factory, looks_like_code
 
@@ -105,7 +106,7 @@ def _with_partner(
 ) -> Episodes:
     spec, own, script = rules.spec, policy._preprocessor, None
     actor: Any
-    if callable(partner) or (looks_like_code(partner) and not Path(partner).is_dir()):
+    if callable(partner) or (looks_like_code(partner) and not RunFolder(partner).path.is_dir()):
         script = Scripted(partner if callable(partner) else find_factory(str(partner)), spec, seats)
         actor, theirs = ScriptedActor(script, spec), Preprocessor(spec, None, None, own.mover_only)
     else:

@@ -16,6 +16,7 @@ from polymode.files import as_path, write_atomically
 from polymode.runs.config import EarlierBudget, RunConfig
 from polymode.runs.consent import OWN, Consent, remember
 from polymode.runs.migrations import FORMAT, migrated_config
+from polymode.runs.pretrained import PREFIX, is_pretrained, pretrained_folder
 from polymode.user_code import Code
 
 CONFIG = "config.json"
@@ -37,7 +38,8 @@ FILES = RESULT, FAILURE, METRICS, BEST, POLICY, CHECKPOINT, CONFIG, INIT
 
 class RunFolder:
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = as_path("A run", path)
+        self._shipped = is_pretrained(path)
+        self.path = pretrained_folder(str(path)) if self._shipped else as_path("A run", path)
 
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
@@ -50,6 +52,11 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops this lock when its process dies, however it dies."""
+        if self._shipped:
+            raise UsageError(
+                f"{PREFIX}{self.path.name} comes with polymode and cannot be changed. "
+                "To train on from its weights, give it to `train --init`."
+            )
         lock = FileLock(self.path / ".lock", timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ from polymode.methods.fields import field_types, marks
 from polymode.methods.registry import METHODS
 from polymode.methods.settings import Part
 from polymode.runs.config import RunConfig
+from polymode.runs.pretrained import pretrained_folders
 from polymode.training.preparing import open_for_training
 
 
@@ -26,7 +27,9 @@ def describe_names() -> str:
         + [("FILE.py:CLASS", "your own method or mixer")]
     )
     footer = "`polymode list ENV METHOD` shows a pair's settings."
-    return f"Environments\n{environments}\n\nMethods\n{methods}\n\n{footer}"
+    runs = "Trained policies", *pretrained_folders()
+    parts = f"Environments\n{environments}", f"Methods\n{methods}", "\n  ".join(runs), footer
+    return "\n\n".join(parts)
 
 
 def describe_settings(env: str, method: str) -> str:

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax import export
+from jax.sharding import SingleDeviceSharding
 
 from polymode.files import write_atomically
 from polymode.randomness import GENERATOR
@@ -38,10 +39,10 @@ class Shelf:
     def about(self, *more: Any) -> "Shelf":
         return replace(self, subject=self.subject + more)
 
-    def kept(self, function: Callable) -> Callable:
-        """To be given to `jax.jit` in its place."""
+    def jit(self, function: Callable, **options: Any) -> Any:
+        """As `jax.jit`, on the first device."""
         if self.folder is None:
-            return function
+            return jax.jit(function, **options)
 
         @wraps(function)
         def replayed(*arguments: Any) -> Any:
@@ -52,7 +53,10 @@ class Shelf:
             results = iter(export.deserialize(program).call(*_inputs(arguments)))
             return jax.tree.map(lambda is_key: _typed(next(results), is_key), are_keys)
 
-        return replayed
+        # Its results are committed to their device. Without this, each mix of such arguments and
+        # others would compile again.
+        placed = SingleDeviceSharding(jax.local_devices()[0])
+        return jax.jit(replayed, in_shardings=placed, **options)
 
     def value(self, name: str, compute: Callable[[], Value]) -> Value:
         if self.folder is None:

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import polymode
 from polymode import shelf
 from polymode.envs.registry import open_environment
 from polymode.methods.registry import METHODS
@@ -54,6 +55,13 @@ def test_a_second_run_traces_nothing_and_is_the_same_run(command_line, monkeypat
     assert trained() == first
 
 
+def test_a_run_compiles_its_loop_once(command_line, caplog):
+    with jax.log_compiles():
+        polymode.train("two-step", "pg-id", out="run", steps=2000, quiet=True, **SMALL, depth=1)
+    assert any(command_line.iterdir())
+    assert caplog.text.count("Compiling jit(_run)") == 1
+
+
 def test_nothing_is_kept_once_others_code_is_imported(command_line, tmp_path):
     (tmp_path / "theirs.py").write_text("")
     import_user_module("theirs.py")
@@ -78,7 +86,7 @@ def test_arguments_that_are_fixed_or_of_another_shape_get_a_program_of_their_own
         return {"scaled": x * factor}
 
     for size, factor in (2, 3), (2, 4), (5, 4), (2, 3):
-        function = jax.jit(Shelf(tmp_path).kept(scaled), static_argnums=1)
+        function = Shelf(tmp_path).jit(scaled, static_argnums=1)
         assert function(np.ones(size), factor)["scaled"].tolist() == [factor] * size
     assert len(list(tmp_path.iterdir())) == 3
 

@@ -106,10 +106,10 @@ class CompiledKernels:
 
     def __init__(self, rules: Environment, preprocessor: Preprocessor, shelf: Shelf) -> None:
         self.rules, self.preprocessor = rules, preprocessor
-        self.start = jax.jit(shelf.kept(self._start), static_argnums=2)
-        self.step = jax.jit(shelf.kept(self._step), static_argnums=3)
+        self.start = shelf.jit(self._start, static_argnums=2)
+        self.step = shelf.jit(self._step, static_argnums=3)
         self.observe = jax.jit(rules.observe)
-        self.figures = jax.jit(shelf.kept(self._figures))
+        self.figures = shelf.jit(self._figures)
 
     def _figures(self, games: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.rules.behaviour(games), self.rules.label(games)

@@ -34,7 +34,7 @@ class CompiledProgram(Program):
         self.batch = Batch(rules, self.settings.num_envs)
         # Traced once, for `trace` and for the loop.
         self._iteration = jax.jit(self._iterate, inline=True)
-        self._loop = jax.jit(shelf.kept(self._run), donate_argnums=0)
+        self._loop = shelf.jit(self._run, donate_argnums=0)
 
     def trace(self) -> list[str]:
         return self._metric_names

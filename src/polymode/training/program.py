@@ -113,7 +113,7 @@ class Program(ABC):
         by_channel = config.scales and config.scales.running and config.scales.running.by_channel
         self._channels = channels_of(config.spec) if by_channel else (None, None)
         self.numbers = {k: np.float32(v) for k, v in tunable_values(self.settings).items()}
-        self._start = jax.jit(self._shelf.about(self.numbers).kept(self._init))
+        self._start = self._shelf.about(self.numbers).jit(self._init)
         vars(self).pop("shapes", None)
 
     @abstractmethod

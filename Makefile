@@ -13,7 +13,7 @@ ENGINE_PACKAGES := cmake g++ make libgl1-mesa-dev libegl-dev libsdl2-dev libsdl2
 	libsdl2-ttf-dev libsdl2-gfx-dev libboost-python-dev libboost-thread-dev libboost-system-dev \
 	libboost-filesystem-dev
 
-.PHONY: demo test test-integration test-slow test-versions lint results benchmark peers football football-packages
+.PHONY: demo docs test test-integration test-slow test-versions lint results benchmark peers football football-packages
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -42,6 +42,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 results: $(VENV)/.installed
 	$(BIN)/polymode reproduce --summaries results --markdown > docs/results.md

@@ -4,6 +4,8 @@ import inspect
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -117,3 +119,13 @@ def test_links_lead_to_pages_and_headings_that_exist():
                 titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
                 anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
                 assert heading in anchors, f"{page.name} links to {target}#{heading}"
+
+
+@pytest.mark.integration
+def test_the_site_builds_with_every_page_in_its_menu_and_every_public_name():
+    build = "-m", "sphinx", "--quiet", "--fail-on-warning", "--conf-dir", ROOT / "docs"
+    subprocess.run([sys.executable, *build, ROOT, "site"], check=True)
+    menu, reference = (Path("site", x).read_text() for x in ("index.html", "docs/reference.html"))
+    assert all(f'href="docs/{page.stem}.html"' in menu for page in (ROOT / "docs").glob("*.md"))
+    assert all(f'id="polymode.{name}"' in reference for name in polymode.__all__)
+    assert "crowd" in Path("site/searchindex.js").read_text()

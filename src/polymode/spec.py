@@ -20,9 +20,9 @@ class Entities:
     enemies: int
     other_size: int
     own_size: int
-    # Action `first_target_action + k` is aimed at enemy k.
+    #: Action `first_target_action + k` is aimed at enemy k.
     first_target_action: int | None = None
-    # The layout describes the derived features, not the standard observation.
+    #: The layout describes the derived features, not the standard observation.
     derived: bool = False
 
 
@@ -37,9 +37,9 @@ class EntitySet:
     start: int
     count: int
     size: int
-    # Action `first_action + k` is aimed at row k.
+    #: Action `first_action + k` is aimed at row k.
     first_action: int | None = None
-    # Row k of agent i is agent `k + (k >= i)`.
+    #: Row k of agent i is agent `k + (k >= i)`.
     allies: bool = False
 
     @property
@@ -59,25 +59,25 @@ class ObsPart:
 class Spec:
     """The sizes and properties of an environment: all that a method may know about it."""
 
-    # For each agent: its number of actions, or of the parts of one if that is a vector.
+    #: For each agent: its number of actions, or of the parts of one if that is a vector.
     action_counts: tuple[int, ...]
     obs_size: int
     state_size: int
-    # An episode that has not ended after this many steps is truncated.
+    #: An episode that has not ended after this many steps is truncated.
     max_steps: int
-    # Exactly one agent has legal actions at each step.
+    #: Exactly one agent has legal actions at each step.
     turn_based: bool = False
     has_wins: bool = False
     hidden_size: int = 0
     entities: Entities | None = None
-    # Multi-discrete actions: for each agent, the number of choices in each part.
+    #: Multi-discrete actions: for each agent, the number of choices in each part.
     action_choices: tuple[tuple[int, ...], ...] | None = None
-    # Continuous actions: for each agent, each part's low and high, or None where it has no limit.
+    #: Continuous actions: for each agent, each part's low and high, or None where it has no limit.
     action_bounds: tuple[tuple[tuple[float | None, float | None], ...], ...] | None = None
-    # The observation's parts in order, where all agents have the same. They only describe it.
+    #: The observation's parts in order, where all agents have the same. They only describe it.
     obs_parts: tuple[ObsPart, ...] | None = field(default=None, compare=False)
     entity_sets: tuple[EntitySet, ...] = ()
-    # The global state is nothing but the agents' observations, one after another.
+    #: The global state is nothing but the agents' observations, one after another.
     joined_state: bool = field(default=False, compare=False)
 
     def split_obs(self, obs: Any) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class Observation(NamedTuple):
     obs: Shaped[Array, "env agent feature"]
     legal: Bool[Array, "env agent action"]
     state: Shaped[Array, "env state"]
-    # Facts about an agent that it cannot see, such as its own cards: targets, never inputs.
+    #: Facts about an agent that it cannot see, such as its own cards: targets, never inputs.
     hidden: Bool[Array, "env agent hidden"] | None = None
 
 

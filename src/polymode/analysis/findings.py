@@ -130,15 +130,15 @@ class Modes:
     names: tuple[str, ...]
     paths: tuple[Path, ...]
     strategies: tuple[Strategy, ...]
-    # Among the first runs, if there are very many. None for one run, or for a team of one.
+    #: Among the first runs, if there are very many. None for one run, or for a team of one.
     cross_play: CrossPlay | None
-    # One-step games: the number of optimal joint actions, and the payoff if it can be listed.
+    #: One-step games: the number of optimal joint actions, and the payoff if it can be listed.
     optima: int | None
     table: PayoffTable | None
-    # Behind each estimate; None if everything is exact.
+    #: Behind each estimate; None if everything is exact.
     episodes: int | None
     greedy: bool
-    # None if they were not asked for, or if there is no telling how many modes there are.
+    #: None if they were not asked for, or if there is no telling how many modes there are.
     groups: Groups | None = None
 
     @property

@@ -52,6 +52,7 @@ class LearnedValues:
 def learned_values(
     run: str | PathLike[str], *, code: GivenCode = None, trust: bool = False
 ) -> LearnedValues:
+    """The joint action values that a value method learned in a one-step game, and their error."""
     policy = open_policy(run, consent=Consent(code, trust))
     rules = one_step_game(policy.env, policy._config.rules())
     table, actor, preprocessor = rules.table(), policy._actor, policy._preprocessor

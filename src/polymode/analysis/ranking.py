@@ -64,8 +64,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` and `write_report` return: a ranked table for each environment."""
+
     tables: list[Table]
-    # Runs that failed, are unfinished or cannot be read, each with the reason.
+    #: Runs that failed, are unfinished or cannot be read, each with the reason.
     left_out: dict[Path, str]
     # What `compare` was told to sweep, even over one value.
     _swept: tuple[str, ...] = field(default=(), repr=False, compare=False)

@@ -23,16 +23,17 @@ class Environment(ABC, Generic[State]):
     resets are added from outside. Observations may be bool or small integers, to be stored small.
     """
 
-    # Raised whenever a change of rules or observations would change a trained policy's score.
+    #: Raised whenever a change of rules or observations would change a trained policy's score.
     version: ClassVar[int] = 1
     spec: Spec
-    # Whether the rules say what an action out of range does, so that none need be refused.
+    #: Whether the rules say what an action out of range does, so that none need be refused.
     rules_on_any_action: ClassVar[bool] = False
-    # Whether all that it shows is whole numbers from 0 to 255, whatever their type.
+    #: Whether all that it shows is whole numbers from 0 to 255, whatever their type.
     shows_bytes: bool = False
 
     @abstractmethod
-    def reset(self, key: PRNGKeyArray, games: int) -> State: ...
+    def reset(self, key: PRNGKeyArray, games: int) -> State:
+        """The first state of this many games."""
 
     @abstractmethod
     def step(
@@ -41,7 +42,8 @@ class Environment(ABC, Generic[State]):
         """Play one step. The action of an agent that sits out is ignored, whatever its value."""
 
     @abstractmethod
-    def observe(self, state: State) -> Observation: ...
+    def observe(self, state: State) -> Observation:
+        """What each agent sees and may do, and the global state."""
 
     def observe_mover(self, state: State) -> tuple[Observation, Int[Array, " env"]]:
         """In a turn-based game: the mover's row alone (an agent axis of 1), and who that is."""
@@ -64,15 +66,18 @@ class SingleGame(Environment[State]):
     """An environment written for one game, without any batch axis, and batched by `vmap`."""
 
     @abstractmethod
-    def reset_one(self, key: PRNGKeyArray) -> State: ...
+    def reset_one(self, key: PRNGKeyArray) -> State:
+        """The first state of a game, as any tree of arrays."""
 
     @abstractmethod
     def step_one(
         self, state: State, actions: Int[Array, " agent"], key: PRNGKeyArray
-    ) -> tuple[State, Outcome]: ...
+    ) -> tuple[State, Outcome]:
+        """The next state, and what the step earned. The time limit is applied from outside."""
 
     @abstractmethod
-    def observe_one(self, state: State) -> Observation: ...
+    def observe_one(self, state: State) -> Observation:
+        """What each agent sees and may do, and the global state."""
 
     def reset(self, key: PRNGKeyArray, games: int) -> State:
         return jax.vmap(self.reset_one, out_axes=-1)(jax.random.split(key, games))

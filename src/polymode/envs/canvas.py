@@ -20,6 +20,8 @@ def _font(size: float) -> Any:
 
 
 class Canvas:
+    """A picture for a `Painter` to draw on, in pixels from the top left corner."""
+
     def __init__(self, width: int, height: int, colour: str = PAPER) -> None:
         self._image = Image.new("RGB", (width * ZOOM, height * ZOOM), colour)
         self._draw = ImageDraw.Draw(self._image)

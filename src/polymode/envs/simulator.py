@@ -29,26 +29,33 @@ class Bounds(NamedTuple):
 
 
 class Result(NamedTuple):
+    """What a step of a `Simulator` earned the team, and whether it ended the episode."""
+
     reward: float
     terminated: bool = False
     truncated: bool = False
     won: bool = False
-    # The simulator lost the episode. It counts neither in learning nor in statistics.
+    #: The simulator lost the episode. It counts neither in learning nor in statistics.
     broken: bool = False
-    # A reward that training may learn from, and that no score counts.
+    #: A reward that training may learn from, and that no score counts.
     shaping: float | None = None
 
 
 class Simulator(ABC):
-    """An agent with no legal action sits the step out, and its action means nothing."""
+    """One game in any Python, which worker processes play.
+
+    An agent with no legal action sits the step out, and its action means nothing.
+    """
 
     spec: Spec
 
     @abstractmethod
-    def reset(self, seed: int) -> None: ...
+    def reset(self, seed: int) -> None:
+        """Begin an episode, whose chance depends only on `seed`."""
 
     @abstractmethod
-    def step(self, actions: NDArray) -> Result: ...
+    def step(self, actions: NDArray) -> Result:
+        """Play one action for each agent."""
 
     @abstractmethod
     def observe(self) -> Sight:

@@ -32,6 +32,7 @@ def tunable(description: str, **limits: Any) -> Meta:
 
 
 def is_off(value: Any) -> bool:
+    """Whether a setting is known to be 0 while tracing, so that its term can be left out."""
     return isinstance(value, int | float) and value == 0
 
 
@@ -72,6 +73,8 @@ LOOP_SETTINGS = "logs", "evals", "eval_episodes", "eval_share", "eval_greedy", "
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What every method has. A subclass adds fields, each described by `about` or `tunable`."""
+
     num_envs: Annotated[int, about("games played at once", **COUNT)] = 128
     rollout: Annotated[int, about("steps of each game between updates", **COUNT)] = 32
     network: NetworkOption = "mlp"
@@ -141,6 +144,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class OnPolicySettings(Settings, frozen=True, kw_only=True):
+    """Of a method that learns from each rollout and then drops it."""
+
     epochs: Annotated[int, about("passes over each rollout", ge=1, le=1000)] = 2
     minibatches: Annotated[int, about("gradient steps in a pass", **COUNT)] = 4
 
@@ -173,6 +178,8 @@ ValueGradNorm = Annotated[float, tunable("gradient clipping", **POSITIVE)]
 
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
+    """Of a method that learns from a replay buffer."""
+
     max_grad_norm: ValueGradNorm = 10.0
     value_scale: ValueScaleOption = 0.0
     running_scale: RunningScale = True

@@ -19,6 +19,7 @@ def output_size(spec: Spec) -> int:
 
 
 def distribution(spec: Spec, outputs: Array, legal: Array) -> Distribution:
+    """The policy that a network's outputs stand for, in the task's kind of action."""
     if spec.action_kind == "continuous":
         return Gaussian.from_outputs(outputs, legal)
     if spec.action_kind == "discrete":

@@ -42,6 +42,7 @@ def _readable(task: Task) -> int:
 
 
 def seat_size(task: Task) -> int:
+    """How many of `seat_inputs` there are, without the identity."""
     return (not task.standalone) * task.spec.obs_size + _readable(task)
 
 
@@ -62,10 +63,12 @@ def seat_inputs(task: Task, view: View, named: bool = False) -> Float[Array, "*b
 
 
 def identities(task: Task, view: View) -> Float[Array, "*batch seat agent"]:
+    """Each seat's agent, one-hot."""
     return jax.nn.one_hot(view.agent, task.spec.agents)
 
 
 def central_size(task: Task) -> int:
+    """How many inputs a central critic or a mixer reads."""
     seats = 1 if task.spec.turn_based else task.seats
     if task.standalone:
         return seats * (task.spec.hidden_size + _readable(task)) + task.latents

@@ -29,7 +29,10 @@ from polymode.types import Observation, Spec, View
 
 
 class Policy(Queries):
-    """Agent IDs, input scaling and derived features are inside; it reads standard observations."""
+    """A trained team, as `load` returns it.
+
+    It reads standard observations. Agent IDs, input scaling and derived features are inside.
+    """
 
     def __init__(
         self,

@@ -29,6 +29,7 @@ class Run:
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
+        """The rows of `metrics.jsonl` so far."""
         return self._folder.read_metrics()
 
     @property

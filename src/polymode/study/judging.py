@@ -43,9 +43,9 @@ class Reproduction:
 
     findings: list[Finding]
     summaries: list[Summary]
-    # Environments and runs that are missing, each with the reason.
+    #: Environments and runs that are missing, each with the reason.
     left_out: dict[str, str]
-    # None if no page was written.
+    #: None if no page was written.
     report: Path | None = None
 
     @property

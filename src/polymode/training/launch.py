@@ -66,12 +66,24 @@ def train(
 ) -> Run | list[Run]:
     """Train `method` on `env` and return the run; with `seeds`, a list of runs, one a seed.
 
-    Keywords such as `lr=1e-3` override `config` (a file or a mapping), and that the defaults.
-    `init` is a run whose weights to start from, and `code` and `trust` serve to open it.
-    `partners` are runs, one of which takes a seat in each episode: the run learns a best response.
-    `track` names "tensorboard", "wandb" or both.
-    `devices` is how many to share the run among, or "all".
-    `callback` is called with each logged row, and stops that run by returning True.
+    Args:
+        env: A name such as "smax:2s3z", an `Environment`, or a function that makes a task.
+        method: A name such as "pg-id", or a class of your own.
+        steps: Environment steps to train for. The default depends on the task.
+        seed: The seed of the run, or of the first of `seeds`.
+        seeds: How many seeds to train, each into `out`/seed-S.
+        out: The run's folder. By default it is a new one under runs/.
+        config: Settings in a file or a mapping. They override the defaults.
+        init: A run whose weights to start from.
+        partners: Runs, one of which takes a seat in each episode, to learn a best response to.
+        track: "tensorboard", "wandb" or both.
+        devices: How many devices to share the run among, or "all".
+        overwrite: Replace a run that is already in `out`.
+        quiet: Show no progress.
+        code: The classes, or their files, that `init` or `partners` were trained with.
+        trust: Import whatever code those runs name.
+        callback: It is called with each logged row, and stops that run by returning True.
+        settings: Such as `lr=1e-3`, and the environment's options. They override `config`.
     """
     check_callback(callback)
     given = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}

@@ -26,11 +26,13 @@ TUNED, DEFAULTS = "tuned", "defaults"
 
 @dataclass(frozen=True)
 class Tuning:
-    # The file that `--config` reads.
+    """What `tune` found."""
+
+    #: The file that `--config` reads.
     config: Path
     trials: list[Trial]
     best: Trial
-    # The best trial's settings and the defaults, on seeds that the search did not see.
+    #: The best trial's settings and the defaults, on seeds that the search did not see.
     comparison: Comparison
     verdict: str
 

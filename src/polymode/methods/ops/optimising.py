@@ -29,6 +29,7 @@ class Trained(NamedTuple, Generic[Model]):
 
 
 def with_optimiser(model: Model) -> Trained[Model]:
+    """The model with a fresh optimiser state, as `gradient_step` takes it."""
     return Trained(model, _ADAM.init(ravel_pytree(model)[0]))
 
 
@@ -57,6 +58,7 @@ def apply_gradients(
 
 
 def linear(start: float, end: float, progress: Array) -> Array:
+    """A schedule over `progress`, the share of the step budget that is used."""
     return start + (end - start) * jnp.minimum(progress, 1)
 
 

@@ -24,6 +24,8 @@ LAST_CROWDING = 0.01
 
 
 class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
+    """The settings of `pg-ar`."""
+
     order: Annotated[
         Literal["fixed", "random"], about("the order in which agents choose at each step")
     ] = "fixed"

@@ -38,6 +38,8 @@ Options = TypeVar("Options", bound=ReplaySettings)
 
 
 class QSettings(AnnealedReplaySettings, frozen=True, kw_only=True):
+    """The settings of `iql` and `vdn`."""
+
     sharing: SharingOption = "id"
     double_q: DoubleQOption = True
     dueling: Annotated[bool, about("separate heads for value and advantage")] = False
@@ -52,6 +54,8 @@ class VDNSettings(QSettings, frozen=True, kw_only=True):
 
 
 class MixerSettings(QSettings, frozen=True, kw_only=True):
+    """The settings of `qmix`."""
+
     mixer_width: MixerWidth = 32
 
 

@@ -14,7 +14,7 @@ def _presets(spec: Spec) -> Presets:
             "pg": {"entropy": 0.3, "optimizer": "muon", "num_envs": 64},
             "pg-ar": EVERY_MODE | {"joint_entropy_final_share": 0.05},
             # With more, a strategy leaves it to chance who goes first.
-            "discover": {"entropy": 0.05, "steps": 1_000_000},
+            "discover": {"entropy": 0.05},
             "value": {"lr": 3e-3, "epsilon_end": 0.1, "epsilon_decay": 0.6},
             "replay": {"num_envs": 64, "rollout": 8, "batch_size": 32, "updates": 2},
             "maddpg": {"value_scale": 0.05, "updates": 4},

@@ -1,6 +1,7 @@
 """PPO for one policy that holds many strategies, behind a draw that the team shares."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -21,12 +22,14 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
-from polymode.methods.ops.moments import masked_mean
+from polymode.methods.ops.moments import masked_mean, standardise
 from polymode.methods.ops.optimising import with_optimiser
 from polymode.methods.policy_gradient.ppo import PPO, PPOSettings, PPOState
-from polymode.methods.settings import WEIGHT, about, tunable
+from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
 from polymode.nets.actors.separate import SeparateStrategies
 from polymode.nets.actors.strategies import StrategyActor
+from polymode.nets.critics import Critic
+from polymode.nets.separate_critics import SeparateCritics
 from polymode.stored import stored_as
 from polymode.types import Trajectory, View
 
@@ -39,6 +42,8 @@ FADED = 0.7
 SCHEDULE = (0, 0), (FIRST_ROUNDS, 1 / 3), (ROUNDS - 1, 1 / 2), (ROUNDS, 1)
 # A settled strategy crowds its mode as much as this many others would.
 SETTLED_WEIGHT = 10.0
+# The least share of the episodes that the settled play. With less, the network forgets them.
+REHEARSED = 0.25
 # The latest episodes of each strategy, which new ones are compared with. Their mean would not do:
 # conventions that permute their signals have the same one.
 REMEMBERED = 12
@@ -62,6 +67,15 @@ class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
     separate: Annotated[
         bool, about("a network for each strategy, where one would learn a single routine for all")
     ] = False
+    separate_critics: Annotated[
+        bool,
+        about("with separate, a critic and an advantages' divisor for each strategy"),
+        Earlier(False),
+    ] = True
+
+    @property
+    def own_critics(self) -> bool:
+        return self.separate and self.separate_critics and self.critic_network == "mlp"
 
     @property
     def first_rounds(self) -> int:
@@ -86,6 +100,12 @@ class Population(NamedTuple):
     # Those that held a mode of their own at the last review. They learn from the return alone.
     settled: Bool[Array, " strategy"]
 
+    def reordered(self, order: np.ndarray, settled: np.ndarray) -> "Population":
+        """A copy inherits the episodes that it is paid to be loyal to. The unsettled have none."""
+        recent = tuple(jnp.asarray(np.asarray(ring)[order]) for ring in self.recent)
+        counts = jnp.asarray(np.asarray(self.counts)[order] * settled)
+        return self._replace(recent=recent, counts=counts, settled=jnp.asarray(settled))
+
 
 class Discover(PPO[DiscoverSettings]):
     """Strategies pay for crowding one another. Reviews keep one a mode, and restart the rest."""
@@ -97,6 +117,20 @@ class Discover(PPO[DiscoverSettings]):
         kind = SeparateStrategies if self.settings.separate else StrategyActor
         return kind(self.task, self.network_config(), rng)
 
+    def new_model(self, rng: Generator) -> tuple[Any, Any]:
+        if not (own := self.settings).own_critics:
+            return super().new_model(rng)
+        actor, config, alone = (
+            self.new_actor(rng),
+            self.network_config(),
+            replace(self.task, latents=0),
+        )
+        critics = (
+            Critic(alone, own.critic_width, own.critic_depth, self.central_critic, rng, config)
+            for _ in range(own.strategies)
+        )
+        return actor, SeparateCritics(tuple(critics))
+
     def init(self, model: tuple, example: View) -> PPOState:
         count = self.settings.strategies
         population = Population(
@@ -105,27 +139,51 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, jnp.int32),
             jnp.zeros(count, bool),
         )
-        return super().init(model, example)._replace(diversity=population)
+        spread = jnp.zeros(count if self.settings.own_critics else ())
+        return super().init(model, example)._replace(diversity=population, advantage_spread=spread)
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
     ) -> tuple[PPOState, Metrics]:
-        tracker, signatures = state.diversity.tracker.followed(self.task, trajectory)
-        population, crowding = jax.lax.cond(
-            signatures.ended.any(),
-            lambda own: self._crowding(own, trajectory, signatures),
-            lambda own: (own, jnp.zeros(signatures.ended.shape)),
-            state.diversity._replace(tracker=tracker),
-        )
-        rounds, first = progress * ROUNDS, self.settings.first_rounds
-        phase = jnp.where(rounds < first, rounds / first, rounds % 1)
-        weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
-        cost = weight * tracker.gain(self.settings.gamma) * crowding
+        rounds, metrics = progress * ROUNDS, {}
+        if not is_off(self.settings.crowding):
+            population, cost = self._costs(state.diversity, trajectory, rounds)
+            state = state._replace(diversity=population)
+            trajectory = trajectory._replace(rewards=trajectory.rewards - cost)
+            metrics = {"crowding_cost": masked_mean(cost, trajectory.played)}
         if not self.settings.separate:
             progress = jnp.interp(rounds, *np.array(SCHEDULE, np.float32).T)
-        costed = trajectory._replace(rewards=trajectory.rewards - cost)
-        state, metrics = super().update(state._replace(diversity=population), costed, key, progress)
-        return state, metrics | {"crowding_cost": masked_mean(cost, trajectory.played)}
+        state, own = super().update(state, trajectory, key, progress)
+        return state, own | metrics
+
+    def _costs(
+        self, population: Population, steps: Trajectory, rounds: Array
+    ) -> tuple[Population, Array]:
+        """What each row's reward loses, which fades out within each round."""
+        tracker, signatures = population.tracker.followed(self.task, steps)
+        population, crowding = jax.lax.cond(
+            signatures.ended.any(),
+            lambda own: self._crowding(own, steps, signatures),
+            lambda own: (own, jnp.zeros(signatures.ended.shape)),
+            population._replace(tracker=tracker),
+        )
+        first = self.settings.first_rounds
+        phase = jnp.where(rounds < first, rounds / first, rounds % 1)
+        weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
+        return population, weight * tracker.gain(self.settings.gamma) * crowding
+
+    def standardised(
+        self, advantages: Array, steps: Trajectory, divisor: Array
+    ) -> tuple[Array, Array]:
+        """Beside those that score, a late strategy's advantages would lose to its entropy bonus."""
+        if not self.settings.own_critics:
+            return super().standardised(advantages, steps, divisor)
+        assert steps.views.latent is not None
+        own = (steps.views.latent[:-1] > 0) & steps.played[..., None]
+        each, divisors = jax.vmap(standardise, (None, 2, 0))(
+            advantages, own[..., None], self.settings.divisor_decay * divisor
+        )
+        return each.sum(0), divisors
 
     def _crowding(
         self, population: Population, steps: Trajectory, signatures: Signatures
@@ -163,21 +221,26 @@ class Discover(PPO[DiscoverSettings]):
         return after, crowding.reshape(ended.shape)
 
     def restarted_around(self, state: PPOState, kept: Sequence[int], rng: Generator) -> PPOState:
-        """Those `kept` are settled, and every other strategy begins anew."""
-        settled = np.isin(np.arange(self.settings.strategies), kept)
-        counts = state.diversity.counts * settled
-        population = state.diversity._replace(counts=counts, settled=jnp.asarray(settled))
+        """Those `kept` are settled, with copies if they are few. Every other one begins anew."""
+        order = np.arange(count := self.settings.strategies)
+        copies = np.setdiff1d(order, kept)[: max(int(REHEARSED * count) - len(kept), 0)]
+        order[copies] = np.resize(kept, len(copies))
+        settled = np.isin(order, kept)
         model: Any = state.actor.model
-        actor = state.actor._replace(model=model.restarted_around(kept, rng))
-        return state._replace(actor=actor, diversity=population)
+        model = model.reordered(order).restarted_around(np.flatnonzero(settled), rng)
+        population = state.diversity.reordered(order, settled)
+        return state._replace(actor=state.actor._replace(model=model), diversity=population)
 
     def reduced_to(self, state: PPOState, kept: Sequence[int]) -> PPOState:
         """Those `kept` come first, and the other strategies repeat them."""
         order = np.resize(kept, self.settings.strategies)
-        population = state.diversity._replace(settled=jnp.ones(len(order), bool))
+        population = state.diversity.reordered(order, np.ones(len(order), bool))
         model: Any = state.actor.model
         # The optimiser's moments belong to the strategies that stood in these places before.
         actor = with_optimiser(model.reordered(order.tolist()))
+        if self.settings.own_critics:
+            critic = with_optimiser(state.critic.model.reordered(order.tolist()))
+            state = state._replace(critic=critic, advantage_spread=state.advantage_spread[order])
         return state._replace(actor=actor, diversity=population)
 
 

@@ -44,6 +44,8 @@ from polymode.types import Sharing, Trajectory, View
 
 
 class PPOSettings(OnPolicySettings, frozen=True, kw_only=True):
+    """The settings of `pg-id`, which every policy gradient method has too."""
+
     critic_width: Annotated[int, about("units in a layer of the critic", ge=2, le=2**14)] = 64
     critic_depth: Annotated[int, about("hidden layers of the critic", ge=1, le=32)] = 2
     critic_network: Annotated[
@@ -92,7 +94,7 @@ class PPOState(NamedTuple):
     actor: Trained[StochasticActor]
     critic: Trained[Any]
     normaliser: ValueNormaliser
-    advantage_spread: Float[Array, ""]
+    advantage_spread: Float[Array, "*strategy"]
     # The units in which the joint-entropy objective measures its temperature.
     reward_gaps: Float[Array, " 2"]
     # A recurrent critic's memory of each game, before the first row of the next rollout.
@@ -170,11 +172,7 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         advantages, returns = self.advantages_and_returns(state, trajectory)
         played = trajectory.played[..., None]
         normaliser = state.normaliser.updated(returns, played)
-        advantages, spread = standardise(
-            advantages,
-            played if self.central_critic else trajectory.acted,
-            self.settings.divisor_decay * state.advantage_spread,
-        )
+        advantages, spread = self.standardised(advantages, trajectory, state.advantage_spread)
         samples = Minibatch(
             jax.tree.map(lambda x: x[:-1], trajectory.views),
             trajectory.actions,
@@ -193,6 +191,13 @@ class PPO(Method[Options, PPOState], Generic[Options]):
             _, memory = critic.unroll(samples.views, state.critic_memory)
             state = state._replace(critic_memory=memory)
         return state, metrics
+
+    def standardised(
+        self, advantages: Array, steps: Trajectory, divisor: Array
+    ) -> tuple[Array, Array]:
+        """The advantages as the loss takes them, and the next divisor."""
+        mask = steps.played[..., None] if self.central_critic else steps.acted
+        return standardise(advantages, mask, self.settings.divisor_decay * divisor)
 
     def values(self, state: PPOState, trajectory: Trajectory) -> Array:
         """The critic's normalised outputs, on every row."""

@@ -8,17 +8,15 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int
+from jaxtyping import Array
 from numpy.random import Generator
 
 from polymode.nets.actors.stochastic import IndependentActor, StochasticActor
 from polymode.nets.config import NetworkConfig
+from polymode.nets.routing import routed
 from polymode.nets.torso import Torso
 from polymode.stored import stored_as
 from polymode.types import Task, View
-
-# A block of games passes through one network. Smaller ones waste fewer rows, but run slower.
-BLOCKS_A_STRATEGY, LEAST_BLOCK = 4, 16
 
 
 @stored_as(networks="networks")
@@ -52,29 +50,5 @@ class SeparateStrategies(StochasticActor):
 
     def encode(self, view: View, memory: Any) -> tuple[Array, Any]:
         assert view.latent is not None
-        strategy, games = view.latent.argmax(-1), len(view.first)
-        stacked = jax.tree.map(lambda *each: jnp.stack(each), *self.networks)
         inputs = view._replace(latent=None), memory
-
-        def through(number: Array, inputs: tuple) -> tuple[Array, Any]:
-            return jax.tree.map(lambda x: x[number], stacked).encode(*inputs)
-
-        if games == 1:
-            return through(strategy[0], inputs)
-        owners, members, places = _blocks(strategy, len(self.networks))
-        blocks = owners, jax.tree.map(lambda x: x[members], inputs)
-        outputs = jax.lax.map(lambda block: through(*block), blocks)
-        return jax.tree.map(lambda x: x.reshape(members.size, *x.shape[2:])[places], outputs)
-
-
-def _blocks(strategy: Int[Array, " env"], strategies: int) -> tuple[Array, Array, Array]:
-    """Each block's strategy and games, padded with game 0; and each game's place among them."""
-    games = len(strategy)
-    size = max(games // (BLOCKS_A_STRATEGY * strategies), min(LEAST_BLOCK, games // strategies), 1)
-    count = (games + strategies * (size - 1)) // size
-    ranks = jnp.cumsum(strategy[:, None] == jnp.arange(strategies), 0)
-    ends = jnp.cumsum(needed := -(-ranks[-1] // size))
-    places = size * (ends - needed)[strategy] + ranks[jnp.arange(games), strategy] - 1
-    members = jnp.zeros(count * size, jnp.int32).at[places].set(jnp.arange(games))
-    owners = (jnp.arange(count)[:, None] >= ends[:-1]).sum(-1)
-    return owners, members.reshape(count, size), places
+        return routed(IndependentActor.encode, self.networks, view.latent.argmax(-1), *inputs)

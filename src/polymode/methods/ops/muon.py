@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024): a hidden layer moves equally far along every direction of its
 momentum, so that weak directions are learned as fast as strong ones."""
 
+from collections import defaultdict
 from typing import Any, TypeVar
 
 import jax
@@ -25,16 +26,23 @@ def with_muon(adam_step: Model, momentum: Model) -> Model:
     def is_hidden(node: Any) -> bool:
         return isinstance(node, Stack | Memory)
 
-    def in_layer(step: Array, copies: Array) -> Array:
-        if copies.ndim != 3:
-            return step
-        size = ENTRY_SIZE * max(copies.shape[1:]) ** 0.5
-        return size * jnp.stack([orthogonalised(matrix) for matrix in copies])
+    def marked(part: Any) -> Any:
+        return jax.tree.map(lambda x: is_hidden(part) and x.ndim == 3, part)
 
-    def in_part(step: Any, part: Any) -> Any:
-        return jax.tree.map(in_layer, step, part) if is_hidden(step) else step
-
-    return jax.tree.map(in_part, adam_step, momentum, is_leaf=is_hidden)
+    steps, structure = jax.tree.flatten(adam_step)
+    layers, alike = jax.tree.leaves(momentum), defaultdict(list)
+    for place, hidden in enumerate(
+        jax.tree.leaves(jax.tree.map(marked, momentum, is_leaf=is_hidden))
+    ):
+        if hidden:
+            alike[layers[place].shape].append(place)
+    # One loop serves the matrices of a shape, so that many networks compile as fast as one.
+    for (_, *shape), places in alike.items():
+        matrices = jax.lax.map(orthogonalised, jnp.concatenate([layers[x] for x in places]))
+        scaled = ENTRY_SIZE * max(shape) ** 0.5 * matrices
+        for place, step in zip(places, jnp.split(scaled, len(places)), strict=True):
+            steps[place] = step
+    return jax.tree.unflatten(structure, steps)
 
 
 def orthogonalised(matrix: Float[Array, "row column"]) -> Float[Array, "row column"]:

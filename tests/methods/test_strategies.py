@@ -1,24 +1,26 @@
 """The networks that hold several strategies."""
 
-from types import SimpleNamespace
-
 import jax
 import numpy as np
 import pytest
 
+from polymode.errors import UsageError
 from polymode.nets.inputs import blank_view
+from polymode.randomness import new_key
 from tests.methods.building import method_for
 
 
 @pytest.mark.parametrize(("games", "network"), [(1, "mlp"), (7, "gru"), (200, "mlp")])
 def test_each_game_gets_what_its_own_strategys_network_gives(games, network):
-    method = method_for("bridge", "discover", strategies=3, separate=True, network=network)
+    method = method_for(
+        "bridge", "discover", strategies=3, separate=True, network=network, num_envs=12
+    )
     rng = np.random.default_rng(games)
-    actor, blank = method.new_actor(rng), blank_view(method.task, games)
+    actor, blank = method.new_model(rng)[0], blank_view(method.task, games)
     encode = jax.jit(lambda own, *inputs: own.encode(*inputs))
     view = blank._replace(obs=rng.random(blank.obs.shape) < 0.3)
     memory = jax.tree.map(lambda x: np.float32(rng.random(x.shape)), actor.blank_memory(games))
-    each = [encode(own, view._replace(latent=None), memory) for own in actor.networks]
+    each = [encode(actor.network(own), view._replace(latent=None), memory) for own in range(3)]
     for shares in [1, 0, 0], [0, 0, 1], *rng.dirichlet([1, 1, 1], 8):
         strategy = rng.choice(3, games, p=shares)
         found = encode(actor, view._replace(latent=np.eye(3, dtype="f")[strategy]), memory)
@@ -34,32 +36,42 @@ def test_a_restart_leaves_the_kept_strategies_as_they_were():
     assert np.flatnonzero(same).tolist() == [1, 4]
 
 
-def test_each_row_is_valued_by_its_own_strategys_critic():
-    method, rng = (
-        method_for("bridge", "discover", strategies=3, separate=True),
-        np.random.default_rng(0),
-    )
-    critics, strategy = method.new_model(rng)[1], rng.integers(3, size=(2, 20))
-    views = jax.tree.map(lambda x: np.stack([x, x]), blank_view(method.task, 20))
-    views = views._replace(state=(rng.random(views.state.shape) < 0.5).astype(views.state.dtype))
-    value = jax.jit(lambda own, view: own(view))
-    each = np.array([value(own, views._replace(latent=None)) for own in critics.networks])
-    found = value(critics, views._replace(latent=np.eye(3, dtype="f")[strategy]))
-    np.testing.assert_allclose(found, np.choose(strategy[..., None], each), atol=1e-6)
-    assert np.ptp(each, axis=0).min() > 1e-5
+def learners(**settings):
+    """Three of them, on 8 games: 3, 3 and 2."""
+    own = {"strategies": 3, "separate": True, "num_envs": 8, "crowding": 0.0, "rollout": 4}
+    method = method_for("bridge", "discover", **own | settings)
+    view = blank_view(method.task, method.settings.num_envs)
+    view = view._replace(legal=np.ones_like(view.legal))
+    return method, jax.jit(method.init)(method.new_model(np.random.default_rng(0)), view), view
 
 
-def test_a_strategy_that_earns_little_has_advantages_as_large_as_the_others():
-    method, rng = (
-        method_for("bridge", "discover", strategies=2, separate=True),
-        np.random.default_rng(0),
+def test_a_learner_acts_in_the_games_that_are_labelled_as_its_own():
+    method, state, view = learners()
+    view = view._replace(obs=np.random.default_rng(0).random(view.obs.shape) < 0.3)
+    actions, _, choice = jax.jit(method.act)(state, view, None, new_key(0), 0.0)
+    latent = method._learners.labelled(method.blank_rollout(state, view)).views.latent[0]
+    assert latent.argmax(-1).tolist() == [0, 0, 0, 1, 1, 1, 2, 2]
+    views = jax.tree.map(lambda x: x[None], view._replace(latent=latent))
+    policy = jax.jit(lambda own: own.distributions(views, None, None, None))(method.actor(state))
+    np.testing.assert_allclose(policy.log_prob(actions)[0], choice.log_probs, atol=1e-6)
+
+
+def test_a_learner_learns_from_its_own_games_alone():
+    method, state, view = learners(network="gru", critic_network="gru")
+    blank, update = method.blank_rollout(state, view), jax.jit(method.update)
+    blank = blank._replace(
+        views=blank.views._replace(legal=~blank.views.legal), played=~blank.played
     )
-    latent = np.broadcast_to(np.eye(2, dtype="f"), (51, 2, 2))
-    steps = SimpleNamespace(views=SimpleNamespace(latent=latent), played=np.ones((50, 2), bool))
-    advantages = np.float32(rng.normal(size=(50, 2, 1)) * [[1], [1e-3]])
-    found, divisors = method.standardised(advantages, steps, np.zeros(2, "f"))
-    np.testing.assert_allclose(found.std(0), 1, rtol=1e-4)
-    np.testing.assert_allclose(divisors, advantages.std(0)[:, 0], rtol=1e-4)
+    paid = blank._replace(rewards=blank.rewards.at[2, 4].set(1))
+    before, after = (update(state, steps, new_key(0), 0.0)[0] for steps in (blank, paid))
+    for part in "actor", "critic":
+        moments = [getattr(own, part).adam.mu for own in (before, after)]
+        assert (moments[0] != moments[1]).any(-1).tolist() == [False, True, False]
+
+
+def test_learners_without_games_of_their_own_are_refused():
+    with pytest.raises(UsageError, match="each of the 9 strategies needs games"):
+        learners(strategies=9)
 
 
 def population_after(change, kept, *more):

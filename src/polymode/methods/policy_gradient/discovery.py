@@ -1,7 +1,6 @@
 """PPO for one policy that holds many strategies, behind a draw that the team shares."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
@@ -22,16 +21,15 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
-from polymode.methods.ops.moments import masked_mean, standardise
+from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
+from polymode.methods.policy_gradient.learners import Learners
 from polymode.methods.policy_gradient.ppo import PPO, PPOSettings, PPOState
-from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
-from polymode.nets.actors.separate import SeparateStrategies
+from polymode.methods.settings import WEIGHT, about, is_off, tunable
+from polymode.nets.actors.stochastic import Choice
 from polymode.nets.actors.strategies import StrategyActor
-from polymode.nets.critics import Critic
-from polymode.nets.separate_critics import SeparateCritics
 from polymode.stored import stored_as
-from polymode.types import Trajectory, View
+from polymode.types import Task, Trajectory, View
 
 # A run has this many equal rounds. The first few are one, in which the task itself is learned.
 ROUNDS, FIRST_ROUNDS = 12, 4
@@ -65,17 +63,8 @@ class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
         float, about("share of the best return that a kept strategy may lack", gt=0, le=1)
     ] = 0.05
     separate: Annotated[
-        bool, about("a network for each strategy, where one would learn a single routine for all")
+        bool, about("a learner for each strategy, where one would learn a single routine for all")
     ] = False
-    separate_critics: Annotated[
-        bool,
-        about("with separate, a critic and an advantages' divisor for each strategy"),
-        Earlier(False),
-    ] = True
-
-    @property
-    def own_critics(self) -> bool:
-        return self.separate and self.separate_critics and self.critic_network == "mlp"
 
     @property
     def first_rounds(self) -> int:
@@ -113,23 +102,15 @@ class Discover(PPO[DiscoverSettings]):
     Settings = DiscoverSettings
     groups = ("pg", "discover")
 
-    def new_actor(self, rng: Generator) -> StrategyActor | SeparateStrategies:
-        kind = SeparateStrategies if self.settings.separate else StrategyActor
-        return kind(self.task, self.network_config(), rng)
+    def __init__(self, task: Task, settings: DiscoverSettings) -> None:
+        super().__init__(task, settings)
+        self._learners = Learners(task, settings) if settings.separate else None
+
+    def new_actor(self, rng: Generator) -> StrategyActor:
+        return StrategyActor(self.task, self.network_config(), rng)
 
     def new_model(self, rng: Generator) -> tuple[Any, Any]:
-        if not (own := self.settings).own_critics:
-            return super().new_model(rng)
-        actor, config, alone = (
-            self.new_actor(rng),
-            self.network_config(),
-            replace(self.task, latents=0),
-        )
-        critics = (
-            Critic(alone, own.critic_width, own.critic_depth, self.central_critic, rng, config)
-            for _ in range(own.strategies)
-        )
-        return actor, SeparateCritics(tuple(critics))
+        return (self._learners or super()).new_model(rng)
 
     def init(self, model: tuple, example: View) -> PPOState:
         count = self.settings.strategies
@@ -139,21 +120,29 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, jnp.int32),
             jnp.zeros(count, bool),
         )
-        spread = jnp.zeros(count if self.settings.own_critics else ())
-        return super().init(model, example)._replace(diversity=population, advantage_spread=spread)
+        return (self._learners or super()).init(model, example)._replace(diversity=population)
+
+    def act(
+        self, state: PPOState, view: View, memory: Any, key: PRNGKeyArray, progress: Array
+    ) -> tuple[Array, Any, Choice]:
+        if self._learners:
+            return self._learners.act(state, view, memory, key)
+        return super().act(state, view, memory, key, progress)
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
     ) -> tuple[PPOState, Metrics]:
         rounds, metrics = progress * ROUNDS, {}
+        if self._learners:
+            trajectory = self._learners.labelled(trajectory)
+        else:
+            progress = jnp.interp(rounds, *np.array(SCHEDULE, np.float32).T)
         if not is_off(self.settings.crowding):
             population, cost = self._costs(state.diversity, trajectory, rounds)
             state = state._replace(diversity=population)
             trajectory = trajectory._replace(rewards=trajectory.rewards - cost)
             metrics = {"crowding_cost": masked_mean(cost, trajectory.played)}
-        if not self.settings.separate:
-            progress = jnp.interp(rounds, *np.array(SCHEDULE, np.float32).T)
-        state, own = super().update(state, trajectory, key, progress)
+        state, own = (self._learners or super()).update(state, trajectory, key, progress)
         return state, own | metrics
 
     def _costs(
@@ -171,19 +160,6 @@ class Discover(PPO[DiscoverSettings]):
         phase = jnp.where(rounds < first, rounds / first, rounds % 1)
         weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
         return population, weight * tracker.gain(self.settings.gamma) * crowding
-
-    def standardised(
-        self, advantages: Array, steps: Trajectory, divisor: Array
-    ) -> tuple[Array, Array]:
-        """Beside those that score, a late strategy's advantages would lose to its entropy bonus."""
-        if not self.settings.own_critics:
-            return super().standardised(advantages, steps, divisor)
-        assert steps.views.latent is not None
-        own = (steps.views.latent[:-1] > 0) & steps.played[..., None]
-        each, divisors = jax.vmap(standardise, (None, 2, 0))(
-            advantages, own[..., None], self.settings.divisor_decay * divisor
-        )
-        return each.sum(0), divisors
 
     def _crowding(
         self, population: Population, steps: Trajectory, signatures: Signatures
@@ -235,12 +211,11 @@ class Discover(PPO[DiscoverSettings]):
         """Those `kept` come first, and the other strategies repeat them."""
         order = np.resize(kept, self.settings.strategies)
         population = state.diversity.reordered(order, np.ones(len(order), bool))
+        if self._learners:
+            return self._learners.reordered(state, order)._replace(diversity=population)
         model: Any = state.actor.model
         # The optimiser's moments belong to the strategies that stood in these places before.
         actor = with_optimiser(model.reordered(order.tolist()))
-        if self.settings.own_critics:
-            critic = with_optimiser(state.critic.model.reordered(order.tolist()))
-            state = state._replace(critic=critic, advantage_spread=state.advantage_spread[order])
         return state._replace(actor=actor, diversity=population)
 
 

@@ -94,7 +94,7 @@ class PPOState(NamedTuple):
     actor: Trained[StochasticActor]
     critic: Trained[Any]
     normaliser: ValueNormaliser
-    advantage_spread: Float[Array, "*strategy"]
+    advantage_spread: Float[Array, ""]
     # The units in which the joint-entropy objective measures its temperature.
     reward_gaps: Float[Array, " 2"]
     # A recurrent critic's memory of each game, before the first row of the next rollout.
@@ -172,7 +172,11 @@ class PPO(Method[Options, PPOState], Generic[Options]):
         advantages, returns = self.advantages_and_returns(state, trajectory)
         played = trajectory.played[..., None]
         normaliser = state.normaliser.updated(returns, played)
-        advantages, spread = self.standardised(advantages, trajectory, state.advantage_spread)
+        advantages, spread = standardise(
+            advantages,
+            played if self.central_critic else trajectory.acted,
+            self.settings.divisor_decay * state.advantage_spread,
+        )
         samples = Minibatch(
             jax.tree.map(lambda x: x[:-1], trajectory.views),
             trajectory.actions,
@@ -191,13 +195,6 @@ class PPO(Method[Options, PPOState], Generic[Options]):
             _, memory = critic.unroll(samples.views, state.critic_memory)
             state = state._replace(critic_memory=memory)
         return state, metrics
-
-    def standardised(
-        self, advantages: Array, steps: Trajectory, divisor: Array
-    ) -> tuple[Array, Array]:
-        """The advantages as the loss takes them, and the next divisor."""
-        mask = steps.played[..., None] if self.central_critic else steps.acted
-        return standardise(advantages, mask, self.settings.divisor_decay * divisor)
 
     def values(self, state: PPOState, trajectory: Trajectory) -> Array:
         """The critic's normalised outputs, on every row."""

@@ -235,8 +235,10 @@ class Program(ABC):
             if name in _ROW_KEYS or jnp.ndim(value):
                 raise UsageError(f"The metric {name!r} must be one number, with a name of its own.")
         metrics = {name: jnp.float32(value) for name, value in metrics.items()}
+        views = trajectory.views
+        # A state that nothing reads is then not even stored.
         broken = [
-            _any_not_finite((trajectory.views.obs, trajectory.views.state)),
+            _any_not_finite((views.obs, None if self.config.spec.joined_state else views.state)),
             _any_not_finite(trajectory.rewards),
             _any_not_finite(ravel_pytree((metrics, self.method.actor(learner)))[0]),
         ]

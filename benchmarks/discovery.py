@@ -19,6 +19,8 @@ from benchmarks.ledger import Figures, Ledger, command_line, markdown
 
 LEDGER = Ledger("discovery")
 SEEDS = 10
+# Faults of `discover` were found on lower seeds, so its rows are from these on.
+FRESH = 10
 
 
 class Task(NamedTuple):
@@ -57,7 +59,7 @@ def discovered(task: Task, seed: int, folder: Path) -> Figures:
 def independent(task: Task, folder: Path) -> Figures:
     """Seeds until they pass the median discovery's CPU time, in a process that compiles once."""
     budget = statistics.median(x["cpu_seconds"] for x in LEDGER.runs(f"discover {task.env}"))
-    more = "--steps", task.enough, "--out", folder, "--overwrite", "--quiet"
+    more = "--steps", task.enough, "--jobs", 1, "--out", folder, "--overwrite", "--quiet"
     runs: list[Path] = []
     seeds, spent = 4, [0.0]
     while spent[-1] <= budget:
@@ -113,14 +115,15 @@ def run(names: list[str], seeds: list[int]) -> None:
     tasks = [task for task in TASKS if task.name in names]
     for seed in seeds:
         for task in tasks:
-            LEDGER.fill(f"discover {task.env}", seed, task.name, partial(discovered, task, seed))
+            measure = partial(discovered, task, FRESH + seed)
+            LEDGER.fill(f"discover {task.env}", FRESH + seed, task.name, measure)
         for name, env in SPREAD.items():
             if name in names:
                 LEDGER.fill(f"train {env} pg-ar", seed, name, partial(spread, env, seed))
         for layout in KITCHENS:
-            for name, measure in (layout, cooked), (f"{layout}-response", responded):
+            for name, cook in (layout, cooked), (f"{layout}-response", responded):
                 if name in names and seed < KITCHEN_SEEDS:
-                    LEDGER.fill(name, seed, name, partial(measure, layout, seed))
+                    LEDGER.fill(name, seed, name, partial(cook, layout, seed))
     for task in tasks:
         if len(LEDGER.runs(f"discover {task.env}")) == SEEDS:
             LEDGER.fill(f"seeds {task.env}", 0, f"{task.name}-seeds", partial(independent, task))

@@ -13,8 +13,9 @@ def _presets(spec: Spec) -> Presets:
             # With less, most seeds settle on a way of waiting that is 0.007 worse than the best.
             "pg": {"entropy": 0.3, "optimizer": "muon", "num_envs": 64},
             "pg-ar": EVERY_MODE | {"joint_entropy_final_share": 0.05},
-            # With more, a strategy leaves it to chance who goes first.
-            "discover": {"entropy": 0.05},
+            # With more entropy, a strategy leaves it to chance who goes first. A wider tolerance
+            # admits a slower way to wait, which needs a route of its own from the other agent.
+            "discover": {"entropy": 0.05, "tolerance": 0.02},
             "value": {"lr": 3e-3, "epsilon_end": 0.1, "epsilon_decay": 0.6},
             "replay": {"num_envs": 64, "rollout": 8, "batch_size": 32, "updates": 2},
             "maddpg": {"value_scale": 0.05, "updates": 4},

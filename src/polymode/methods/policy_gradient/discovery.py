@@ -24,9 +24,9 @@ from polymode.methods.ops.crowding import (
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
 from polymode.methods.policy_gradient.learners import Learners
-from polymode.methods.policy_gradient.ppo import PPO, PPOSettings, PPOState
+from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
 from polymode.methods.settings import WEIGHT, about, is_off, tunable
-from polymode.nets.actors.stochastic import Choice
+from polymode.nets.actors.stochastic import Choice, StochasticActor
 from polymode.nets.actors.strategies import StrategyActor
 from polymode.stored import stored_as
 from polymode.types import Task, Trajectory, View
@@ -144,6 +144,13 @@ class Discover(PPO[DiscoverSettings]):
             metrics = {"crowding_cost": masked_mean(cost, trajectory.played)}
         state, own = (self._learners or super()).update(state, trajectory, key, progress)
         return state, own | metrics
+
+    def actor_loss(
+        self, actor: StochasticActor, samples: Minibatch, memory: Any, progress: Array
+    ) -> tuple[Array, Metrics]:
+        # Falling with the learning rate, the entropy bonus would leave some slips in for good.
+        polishing = progress > SCHEDULE[-2][1]
+        return super().actor_loss(actor, samples, memory, jnp.where(polishing, 1, progress))
 
     def _costs(
         self, population: Population, steps: Trajectory, rounds: Array

@@ -1,10 +1,14 @@
 """Running the command line as a user would, and measuring it."""
 
+import compileall
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +20,7 @@ from polymode.training.distributed.devices import machine
 
 OUT = Path("runs/benchmarks")
 PEERS = Path(os.environ.get("PEERS", ".venv-peers"), "bin", "python")
+RELEASE = "7a79b61"
 COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 # A child's peak memory starts at its parent's, so a small process goes in between.
 _LAUNCHER = """
@@ -49,6 +54,17 @@ def measure(*arguments: object) -> Cost:
     return Cost(time.perf_counter() - started, cpu_seconds, peak * unit / 1e9)
 
 
+@contextmanager
+def released() -> Iterator[dict[str, str]]:
+    """Environment variables under which a command runs the source of `RELEASE`."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "source.zip")
+        subprocess.run(["git", "archive", "--output", archive, RELEASE, "src"], check=True)
+        shutil.unpack_archive(archive, folder)
+        compileall.compile_dir(folder, quiet=1)
+        yield {"PYTHONPATH": str(Path(folder, "src"))}
+
+
 def peer_output(script: str, *arguments: str) -> str:
     """The last line that a script of `benchmarks/peers` prints, in the peers' own environment."""
     if not PEERS.exists():
@@ -64,7 +80,7 @@ def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polym
     """Seeds 0, 1, ... and the cost of the first, from the command to its result."""
     out = OUT / f"{Path(env.replace(':', '-')).stem}-{method}"
     changes = ["--set", *settings] if settings else []
-    options = "--seeds", seeds, "--out", out, "--overwrite", "--quiet", *changes
+    options = "--seeds", seeds, "--jobs", 1, "--out", out, "--overwrite", "--quiet", *changes
     cost = measure("train", env, method, *options)
     runs = [polymode.Run(out / f"seed-{seed}") for seed in range(seeds)]
     later = [sum(run.result[key] for run in runs[1:]) for key in ("seconds", "cpu_seconds")]

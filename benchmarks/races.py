@@ -9,19 +9,17 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import psutil
 
 import polymode
-from benchmarks.harness import COLD, OUT, Cost, header, measure, peer_output, row
+from benchmarks.harness import COLD, OUT, RELEASE, Cost, header, measure, released, row
 
 # Scores are those of the training episodes, which is what the peers' scripts report.
 TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
-SPREAD = "pettingzoo:mpe2.simple_spread_v4"
-# BenchMARL's version of the task.
-SPREAD_OPTIONS = "env.max_cycles=100", "env.local_ratio=0.5", "env.continuous_actions=true"
-PEER_SECONDS = 600
 Row = dict[str, Any]
 
 
@@ -81,21 +79,19 @@ def scores(names: list[str], seeds: int, pairs: list[str]) -> None:
             _report(env, *TARGETS[env], f"seed={seed}", *pairs)
 
 
-def spread(seeds: int, pairs: list[str]) -> None:
-    theirs = json.loads(peer_output("benchmarl_spread", str(PEER_SECONDS)))
-    print(f"\nBenchMARL's MAPPO after {PEER_SECONDS} s: {theirs}")
-    header("`pg-id` on", "Settings", "Target", "Steps", "Time", "Peak memory")
-    for seed in range(seeds):
-        _report(SPREAD, "return", theirs["return"], f"seed={seed}", *SPREAD_OPTIONS, *pairs)
+def start(names: list[str], repeats: int) -> None:
+    header("Command to first update", "Cold", RELEASE, "Ratio", "Warm cache", RELEASE, "Ratio")
 
-
-def start(names: list[str]) -> None:
-    header("Command to first update", "Cold", "Warm cache")
-    for env in names or ("permutation:4", *TARGETS):
+    def cold_and_warm(env: str, variables: dict[str, str]) -> list[float]:
         with tempfile.TemporaryDirectory() as cache:
-            variables = {"XDG_CACHE_HOME": cache}
-            costs = [race(env, bool, "logs=10000", variables=variables)[1] for _ in range(2)]
-        row(f"`{env}`", *(f"{cost.seconds:.1f} s" for cost in costs))
+            variables = variables | {"XDG_CACHE_HOME": cache}
+            return [race(env, bool, "logs=10000", variables=variables)[1].seconds for _ in range(2)]
+
+    with released() as earlier:
+        for env in names or TARGETS:
+            times = [[cold_and_warm(env, own) for own in ({}, earlier)] for _ in range(repeats)]
+            cells = ((f"{a:.1f} s", f"{b:.1f} s", f"{a / b:.2f}") for a, b in np.median(times, 0).T)
+            row(f"`{env}`", *chain(*cells))
 
 
 def growth() -> None:

@@ -1,20 +1,21 @@
 """Our speed beside the peers'. `make benchmark` installs the peers and runs every part.
 
-python -m benchmarks.speed stepping throughput start scores spread growth [--envs ENV...]
+python -m benchmarks.speed stepping throughput start scores cores seeds growth [--envs ENV...]
 """
 
 import argparse
 
-from benchmarks import races
+from benchmarks import cores, races
 from benchmarks.stepping import stepping
 from benchmarks.throughput import throughput
 
 PARTS = {
     "stepping": lambda args: stepping(args.envs),
     "throughput": lambda args: throughput(args.envs),
-    "start": lambda args: races.start(args.envs),
+    "start": lambda args: races.start(args.envs, args.seeds),
     "scores": lambda args: races.scores(args.envs, args.seeds, args.set),
-    "spread": lambda args: races.spread(args.seeds, args.set),
+    "cores": lambda args: cores.cores(args.envs),
+    "seeds": lambda args: cores.seeds(args.envs),
     "growth": lambda _: races.growth(),
 }
 
@@ -23,8 +24,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=["all", *PARTS])
     parser.add_argument("--envs", nargs="+", default=[], metavar="ENV")
-    parser.add_argument("--seeds", type=int, default=1, help="for scores and spread")
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for the same")
+    parser.add_argument("--seeds", type=int, default=1, help="for scores; repeats of start")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for scores")
     args = parser.parse_args()
     for part in PARTS if "all" in args.parts else args.parts:
         PARTS[part](args)

@@ -1,5 +1,6 @@
 """Steps a second of our environments and of the peers', with observations, under random play."""
 
+from functools import partial
 from typing import Any
 
 from jaxtyping import Array, PRNGKeyArray
@@ -26,11 +27,11 @@ def ours(name: str, games: int) -> Simulator:
 
 
 def stepping(names: list[str]) -> None:
-    header("Environment", "polymode steps/s", "JaxMARL", "Ratio", "OpenSpiel")
+    header("Environment", "polymode", "JaxMARL", "Ratio", "Stored", "JaxMARL", "Ratio", "OpenSpiel")
     for name in names or ENVS:
-        rate = best_rate(lambda games, name=name: ours(name, games))
-        jaxmarl = float(peer_output("jaxmarl_stepping", name))
-        spiel = ""
-        if name.startswith("hanabi"):
-            spiel = f"{float(peer_output('openspiel_stepping', name)):,.0f}"
-        row(f"`{name}`", f"{rate:,.0f}", f"{jaxmarl:,.0f}", f"{rate / jaxmarl:.1f}", spiel)
+        cells, peers = [], map(float, peer_output("jaxmarl_stepping", name).split())
+        for stored, peer in zip((False, True), peers, strict=True):
+            rate = best_rate(partial(ours, name), stored)
+            cells += [f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.1f}"]
+        spiel = float(peer_output("openspiel_stepping", name)) if "hanabi" in name else None
+        row(f"`{name}`", *cells, "" if spiel is None else f"{spiel:,.0f}")

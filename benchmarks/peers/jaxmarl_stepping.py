@@ -1,7 +1,8 @@
-"""Prints the steps a second of JaxMARL's version of an environment, such as `smax:2s3z`."""
+"""Prints the steps a second of JaxMARL's `smax:2s3z` or the like; then with every frame stored."""
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -52,4 +53,4 @@ def peer(name: str, games: int) -> Simulator:
 
 
 if __name__ == "__main__":
-    print(best_rate(lambda games: peer(sys.argv[1], games)))
+    print(*(best_rate(partial(peer, sys.argv[1]), stored) for stored in (False, True)))

@@ -1,5 +1,6 @@
 """Importing and calling what a user names. Workers use this too, so it must not import JAX."""
 
+import gc
 import importlib
 import importlib.util
 import sys
@@ -132,6 +133,13 @@ _CONTEXTLIB = contextmanager.__code__.co_filename
 
 # Set by the command line, and cleared by any import of others' code, which could change ours.
 only_our_code = threading.Event()
+
+
+def claim_process() -> None:
+    """For a process that polymode started, where no user's program can have changed anything."""
+    only_our_code.set()
+    # Imports and tracing make millions of objects that live on, to be walked again and again.
+    gc.set_threshold(100_000, 20, 50)
 
 
 @contextmanager

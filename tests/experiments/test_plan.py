@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 import polymode
 from polymode.analysis.ranking import rank_runs
 from polymode.cli import main
-from polymode.experiments.jobs import Job
 from polymode.experiments.plan import plan_runs, write_plan
-from polymode.experiments.schedule import Schedule
 from polymode.experiments.values import split_values
 from polymode.report.figures.files import file_stem
 from polymode.report.text.commands import train_commands
 from polymode.runs.folder import RunFolder
+from polymode.training.workers.jobs import Job
+from polymode.training.workers.schedule import Schedule
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 

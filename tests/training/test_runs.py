@@ -168,29 +168,21 @@ def test_each_of_several_seeds_is_the_run_that_it_would_be_alone(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(loop.Trainer, "finish", stop_at_the_second)
-        assert (
-            main(
-                [
-                    "train",
-                    "xor",
-                    "pg-id",
-                    "--steps",
-                    "2048",
-                    "--seed",
-                    "5",
-                    "--seeds",
-                    "3",
-                    "--out",
-                    "all",
-                ]
-            )
-            == 130
-        )
+        line = "train xor pg-id --steps 2048 --seed 5 --seeds 3 --jobs 1 --out all"
+        assert main(line.split()) == 130
     assert [run.seed for run in polymode.resume("all")] == [5, 6, 7]
     assert_same_ending("all/seed-7", polymode.train("xor", "pg-id", steps=2048, seed=7))
     assert not same(*(load_file(f"all/seed-{seed}/policy.safetensors") for seed in (5, 6)))
     with pytest.raises(polymode.UsageError, match="one run a seed"):
         polymode.load("all")
+
+
+def test_seeds_in_workers_are_the_runs_that_they_would_be_alone(monkeypatch):
+    alone = polymode.train("xor", "pg-id", steps=2048, seed=7)
+    monkeypatch.delattr(loop.Trainer, "finish")
+    runs = polymode.train("xor", "pg-id", steps=2048, seed=5, seeds=3, jobs=2, out="all")
+    assert [run.seed for run in runs] == [5, 6, 7]
+    assert_same_ending("all/seed-7", alone)
 
 
 class RarelyBroken(Forever):

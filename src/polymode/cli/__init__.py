@@ -1,7 +1,6 @@
 """The command line. Commands import the library when they run, so that help is instant."""
 
 import argparse
-import gc
 import os
 import signal
 import sys
@@ -28,7 +27,7 @@ from polymode.cli import (
 )
 from polymode.cli.interrupts import dependable_ctrl_c
 from polymode.errors import RunError, UsageError
-from polymode.user_code import only_our_code
+from polymode.user_code import claim_process
 
 COMMANDS = {
     "train": train,
@@ -69,9 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
-        only_our_code.set()
-        # Imports and tracing make millions of objects that live on, to be walked again and again.
-        gc.set_threshold(100_000, 20, 50)
+        claim_process()
     try:
         with dependable_ctrl_c():
             arguments = _parser().parse_args(argv)

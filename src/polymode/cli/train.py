@@ -30,6 +30,7 @@ def add_training(parser: ArgumentParser) -> None:
     add("--steps", metavar="N", help="environment steps (default: set for each pair)")
     add("--seed", metavar="S", help="the seed, or the first of several (default: 0)")
     add("--seeds", metavar="K", help="train K seeds, each into DIR/seed-S")
+    add("--jobs", metavar="N", help="seeds at once (default: one a core)")
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     add("--config", metavar="FILE", help="settings in TOML, YAML or JSON")
     add_set(parser, "single settings; `polymode list ENV METHOD` shows them all")
@@ -57,6 +58,7 @@ def _train(arguments: Namespace) -> None:
         steps=arguments.steps,
         seed=arguments.seed,
         seeds=arguments.seeds,
+        jobs=arguments.jobs,
         out=arguments.out,
         config=plain_keys(read_options(arguments.config)) | read_pairs(arguments.set),
         init=arguments.init,

@@ -15,14 +15,14 @@ import msgspec
 
 from polymode.envs.family import CODE
 from polymode.errors import RunError, UsageError
-from polymode.experiments.jobs import Job, MoreJobs, do_job
-from polymode.experiments.progress import Tracker
 from polymode.experiments.shipping import Parcel, Unpacked, pack
 from polymode.extras import require
 from polymode.runs.consent import TRUSTING, Consent
 from polymode.runs.folder import CHECKPOINT, FILES, RunFolder
 from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
+from polymode.training.workers.jobs import Job, MoreJobs, do_job
+from polymode.training.workers.progress import Tracker
 from polymode.user_code import Code
 
 # How often a run is resumed after its process or machine was lost.

@@ -8,9 +8,7 @@ from polymode.analysis.ranking import Comparison, rank_runs
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, several, whole_number
 from polymode.experiments.dispatch import Dispatcher, checked_resources, repeatable
-from polymode.experiments.jobs import Job
 from polymode.experiments.plan import checked_grid, plan_runs, write_plan
-from polymode.experiments.progress import Tracker
 from polymode.methods.registry import MethodLike, find_method
 from polymode.play.run import Location
 from polymode.report.page import write_page
@@ -18,6 +16,8 @@ from polymode.report.text.commands import compare_command
 from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.runs.options import plain_keys, read_options
 from polymode.training.launch import MAX_SEEDS
+from polymode.training.workers.jobs import Job
+from polymode.training.workers.progress import Tracker
 
 REPORT = "report.html"
 

@@ -15,16 +15,14 @@ from polymode.envs.options import WORKER_OPTIONS
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
 from polymode.experiments.cluster import Cluster, checked_cluster, run_on_cluster
-from polymode.experiments.jobs import Job, MoreJobs, do_job, no_more
-from polymode.experiments.local import default_workers, run_in_workers
-from polymode.experiments.progress import Tracker
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import Consent
 from polymode.runs.options import split_options
 from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted
-
-MAX_JOBS = 1024
+from polymode.training.workers.jobs import Job, MoreJobs, do_job, no_more
+from polymode.training.workers.local import MAX_JOBS, checked_workers, run_in_workers
+from polymode.training.workers.progress import Tracker
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Resources:
 
 
 def checked_resources(jobs: int | None, ray: str | None, cpus: int, gpus: float) -> Resources:
-    workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
+    workers = checked_workers(jobs)
     cpus = whole_number("cpus", cpus, 1, MAX_JOBS)
     cluster = None if ray is None else checked_cluster(ray, cpus, gpus)
     if cluster is None and (cpus != 1 or gpus):

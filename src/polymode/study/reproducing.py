@@ -11,7 +11,6 @@ from signal import SIGINT
 from polymode.errors import UsageError, unknown, whole_number
 from polymode.experiments.comparing import REPORT, compare
 from polymode.experiments.dispatch import MAX_JOBS
-from polymode.experiments.local import default_workers
 from polymode.play.run import Location, Run
 from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.study.budgets import BUDGETS, Trial
@@ -23,6 +22,7 @@ from polymode.study.pages import write_claims_page
 from polymode.study.summaries import Summary, read_folder, read_summaries, write_summaries
 from polymode.study.testbeds import PITCHES
 from polymode.training.signals import Interrupted
+from polymode.training.workers.local import default_workers
 
 Claims = int | str | Iterable[int | str] | None
 SUMMARIES = "summaries"

@@ -27,6 +27,8 @@ from polymode.training.preparing import new_program, open_checked
 from polymode.training.program import Program
 from polymode.training.tracking.session import checked_trackers
 from polymode.training.warm_start import warm_start
+from polymode.training.workers.local import checked_workers
+from polymode.training.workers.seeds import finish_side_by_side, suits_workers
 
 MAX_SEEDS = 500
 
@@ -51,6 +53,7 @@ def train(
     steps: int | None = None,
     seed: int | None = None,
     seeds: int | None = None,
+    jobs: int | None = 1,
     out: Location | None = None,
     config: Location | Mapping[str, Any] | None = None,
     init: Location | None = None,
@@ -72,6 +75,7 @@ def train(
         steps: Environment steps to train for. The default depends on the task.
         seed: The seed of the run, or of the first of `seeds`.
         seeds: How many seeds to train, each into `out`/seed-S.
+        jobs: How many seeds may train at once, in worker processes. None means one a core.
         out: The run's folder. By default it is a new one under runs/.
         config: Settings in a file or a mapping. They override the defaults.
         init: A run whose weights to start from.
@@ -91,7 +95,7 @@ def train(
         plain_keys(read_options(config)) | plain_keys(settings) | given
     )
     entry = find_method(method)
-    chosen = checked_devices(devices)
+    chosen, workers = checked_devices(devices), checked_workers(jobs)
     trackers = checked_trackers(track)
     definition, rules = open_checked(env, env_options)
     if guests := partner_runs(partners):
@@ -111,7 +115,7 @@ def train(
     sources = {run.resolve(): "a partner" for run in guests}
     sources |= {} if init is None else {RunFolder(init).path.resolve(): "its --init"}
     start = Start(weights, copies_of(guests), sources)
-    return launch(program, start, out, seeds, overwrite, quiet, callback)
+    return launch(program, start, out, seeds, overwrite, quiet, callback, workers)
 
 
 def launch(
@@ -122,6 +126,7 @@ def launch(
     overwrite: bool,
     quiet: bool,
     callback: Callback | None = None,
+    workers: int = 1,
 ) -> Run | list[Run]:
     """Write down the run of `program`, or one a seed, and train it."""
     first = program.config
@@ -152,8 +157,13 @@ def launch(
             folder.create(run_config, overwrite, start.weights, start.copies)
         if first.init is not None and not quiet:
             print(first.init, file=sys.stderr)
-        for folder, run_config in planned:
-            finish_run(folder, run_config, program, root, quiet, callback)
+        if (workers := min(workers, len(planned))) > 1 and not callback and suits_workers(program):
+            # Each worker locks the run that it takes.
+            locks.close()
+            finish_side_by_side(root, [own for own, _ in planned], first.steps, workers, quiet)
+        else:
+            for folder, run_config in planned:
+                finish_run(folder, run_config, program, root, quiet, callback)
     return Run(root.path) if seeds is None else [Run(folder.path) for folder, _ in planned]
 
 

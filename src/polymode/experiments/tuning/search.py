@@ -5,9 +5,7 @@ from typing import Any
 
 from polymode.analysis.records import choices, setting_text
 from polymode.errors import UsageError
-from polymode.experiments.jobs import Job, note_outcome
 from polymode.experiments.plan import write_plan
-from polymode.experiments.progress import Tracker
 from polymode.experiments.tuning.sampler import suggest
 from polymode.experiments.tuning.space import Choices, Configure, Space, as_json
 from polymode.experiments.tuning.trials import (
@@ -20,6 +18,8 @@ from polymode.experiments.tuning.trials import (
 )
 from polymode.runs.config import RunConfig
 from polymode.runs.folder import RESULT, RunFolder
+from polymode.training.workers.jobs import Job, note_outcome
+from polymode.training.workers.progress import Tracker
 
 TRIALS = "trials"
 # In the cause of a run that met a NaN.

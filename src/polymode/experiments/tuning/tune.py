@@ -10,9 +10,7 @@ from polymode.envs.family import Definition, Rules
 from polymode.envs.registry import Env
 from polymode.errors import RunError, UsageError, whole_number
 from polymode.experiments.dispatch import Dispatcher, checked_resources, repeatable
-from polymode.experiments.jobs import Job
 from polymode.experiments.plan import write_plan
-from polymode.experiments.progress import Tracker
 from polymode.experiments.tuning.default_space import default_space
 from polymode.experiments.tuning.result import (
     BEST_FILE,
@@ -34,6 +32,8 @@ from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.runs.options import plain_keys, read_options, split_options
 from polymode.training.launch import MAX_SEEDS
 from polymode.training.preparing import open_checked
+from polymode.training.workers.jobs import Job
+from polymode.training.workers.progress import Tracker
 from polymode.user_code import Code
 
 MAX_TRIALS = 1000

@@ -1,23 +1,26 @@
-"""Doing jobs on this machine, in worker processes that each have cores of their own."""
+"""Doing jobs on this machine, in worker processes."""
 
 import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polymode.experiments.jobs import Job, MoreJobs, do_job
-from polymode.experiments.progress import Tracker
-from polymode.experiments.schedule import Schedule
+from polymode.errors import whole_number
 from polymode.machine import available_bytes, core_count, core_numbers
 from polymode.processes import Pulse, Worker, WorkerError, ready
 from polymode.runs.consent import TRUSTING
 from polymode.training.resuming import Resumer
 from polymode.training.signals import Interrupted, deferred_signals
+from polymode.training.workers.jobs import Job, MoreJobs, do_job
+from polymode.training.workers.progress import Tracker
+from polymode.training.workers.schedule import Schedule
+from polymode.user_code import claim_process
 
 # JAX, a compiled program and a run of the default size.
 WORKER_BYTES = 10**9
 # Long enough to end a compilation and write a checkpoint.
 SECONDS_TO_STOP = 60
+MAX_JOBS = 1024
 
 
 class JobServer:
@@ -26,6 +29,7 @@ class JobServer:
     def __init__(self, pulse: Pulse) -> None:
         # Only a run that can write its checkpoint listens to this signal.
         signal.signal(signal.SIGTERM, lambda *_: None)
+        claim_process()
         # The parent planned these runs, from the code that its caller named.
         self._resumer = Resumer(consent=TRUSTING)
 
@@ -44,12 +48,18 @@ class _Assignment:
     began: float | None = None
 
 
+def checked_workers(jobs: int | None) -> int:
+    return default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
+
+
 def default_workers() -> int:
     return max(min(core_count(), available_bytes() // WORKER_BYTES), 1)
 
 
-def run_in_workers(jobs: Sequence[Job], count: int, tracker: Tracker, more: MoreJobs) -> None:
-    """Every worker has ended by the time this returns or raises."""
+def run_in_workers(
+    jobs: Sequence[Job], count: int, tracker: Tracker, more: MoreJobs, pinned: bool = True
+) -> None:
+    """Every worker has ended by the time this returns or raises. `pinned` shares out the cores."""
     schedule, cores = Schedule(jobs), core_numbers()
     busy: dict[Worker, _Assignment] = {}
 
@@ -91,7 +101,7 @@ def run_in_workers(jobs: Sequence[Job], count: int, tracker: Tracker, more: More
         try:
             for index in range(count):
                 share = cores[index * len(cores) // count : (index + 1) * len(cores) // count]
-                hire(share if count <= len(cores) else [])
+                hire(share if pinned and count <= len(cores) else [])
             while busy and not signals:
                 for worker in ready(list(busy), 0.2):
                     # A scheduler signals every process, and that is no failure.

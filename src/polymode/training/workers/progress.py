@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from polymode.errors import UsageError
-from polymode.experiments.jobs import Job, note_outcome
 from polymode.runs.folder import RunFolder
+from polymode.training.workers.jobs import Job, note_outcome
 
 SECONDS_BETWEEN_LINES = 15
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from polymode.experiments.jobs import Job
+from polymode.training.workers.jobs import Job
 
 
 class Schedule:

@@ -1,0 +1,1 @@
+"""Finishing runs whose folders are written, several at once."""

@@ -25,6 +25,10 @@ CASES = {
     "defaults": [("hanabi:2", ""), ("smax:2s3z", "")],
     "equal": [("smax:2s3z", _SMAX), ("hanabi:2", _HANABI), ("hanabi:5", _HANABI)],
     "equal, with a critic as wide": [("hanabi:2", f"{_HANABI} critic_width=512")],
+    "equal, in bfloat16": [
+        ("smax:2s3z", f"{_SMAX} precision=bfloat16"),
+        ("hanabi:2", f"{_HANABI} critic_width=512 precision=bfloat16"),
+    ],
 }
 
 
@@ -52,7 +56,8 @@ def product_operations(jaxpr: Jaxpr) -> int:
             depth = prod(equation.invars[0].aval.shape[axis] for axis in summed)
             total += 2 * depth * equation.outvars[0].aval.size
         repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
-        total += repeats * sum(map(product_operations, jaxprs_in_params(equation.params)))
+        inner = list(map(product_operations, jaxprs_in_params(equation.params)))
+        total += max(inner) if equation.primitive.name == "cond" else repeats * sum(inner)
     return total
 
 
@@ -64,8 +69,9 @@ def rates(env: str, pairs: str) -> tuple[float, float, int]:
     state, key = program.init(0), new_key(0)
     collect = jax.jit(program.collect).lower(state, key, 0.0, {}).compile()
     arguments = state.learner, jax.block_until_ready(collect(state, key, 0.0, {}))[1], key, 0.0
-    traced = jax.jit(program.method.update).trace(*arguments)
-    update = traced.lower().compile()
+    with program._precision():
+        traced = jax.jit(program.method.update).trace(*arguments)
+        update = traced.lower().compile()
     playing = seconds_for(lambda: collect(state, key, 0.0, {}))
     learning = seconds_for(lambda: update(*arguments))
     operations = product_operations(traced.jaxpr.jaxpr)

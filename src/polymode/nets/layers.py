@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
+from polymode.nets.bfloat16 import product
 from polymode.sharding import is_sharded
 from polymode.stored import stored_as
 
@@ -54,7 +55,7 @@ def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
 
 
 def matmul(x: Array, weight: Array | np.ndarray) -> Array:
-    return (_as_rows(x) @ weight).reshape(*x.shape[:-1], weight.shape[-1])
+    return product(_as_rows(x), weight).reshape(*x.shape[:-1], weight.shape[-1])
 
 
 def uniform_weights(rng: Generator, shape: tuple[int, ...], limit: float) -> Array:

@@ -26,6 +26,7 @@ from polymode.methods.settings import is_off
 from polymode.nets.actors.base import Actor
 from polymode.nets.actors.latent import playable
 from polymode.nets.actors.scaled import with_statistics
+from polymode.nets.bfloat16 import PRECISION
 from polymode.nets.inputs import blank_view
 from polymode.nets.scaling import InputStatistics, standardised
 from polymode.play.episodes import Episodes, Player
@@ -255,7 +256,7 @@ class Program(ABC):
     def _precision(self) -> AbstractContextManager:
         """With bfloat16, products read it and still add up in float32, as the weights stay."""
         halved = self.settings.precision == "bfloat16"
-        return jax.default_matmul_precision("BF16_BF16_F32") if halved else nullcontext()
+        return jax.default_matmul_precision(PRECISION) if halved else nullcontext()
 
     def _new_games(
         self, batch: BatchState | None, count: int, actor: Actor, key: PRNGKeyArray

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from polymode.nets.bfloat16 import product
 from polymode.nets.layers import Stack
 from polymode.nets.memory.base import Memory
 
@@ -55,7 +56,7 @@ def orthogonalised(matrix: Float[Array, "row column"]) -> Float[Array, "row colu
     identity = np.eye(len(matrix), dtype=np.float32)
 
     def sharpen(_: int, x: Array) -> Array:
-        gram = x @ x.T
-        return (a * identity + b * gram + c * (gram @ gram)) @ x
+        gram = product(x, x.T)
+        return product(a * identity + b * gram + c * product(gram, gram), x)
 
     return jax.lax.fori_loop(0, _ROUNDS, sharpen, matrix / (jnp.linalg.norm(matrix) + 1e-20))

@@ -7,7 +7,7 @@ from polymode.cli import train
 
 def add_arguments(parser: ArgumentParser) -> None:
     train.add_task(parser)
-    about = "how many it has room for (default: 64, or 8 if episodes are long)"
+    about = "how many it has room for (default: 64, or fewer if episodes are long)"
     parser.add_argument("--strategies", metavar="K", help=about)
     train.add_training(parser)
     parser.set_defaults(method="discover", partners=None)

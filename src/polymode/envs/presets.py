@@ -141,13 +141,33 @@ def compiled_presets(spec: Spec) -> Presets:
     return presets
 
 
+def _for_separate_learners(usual: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    """Each has an eighth of the usual games, so it takes smaller steps and keeps its help longer."""
+    return {
+        "separate": True,
+        "strategies": 12,
+        "num_envs": 12 * _games(spec, 128) // 8,
+        "steps": 3 * usual["steps"],
+        "lr": round(usual.get("lr", 2e-3) / 3, 6),
+        "entropy": round(0.3 * usual.get("entropy", 0.02), 6),
+        "lr_final_share": 0.3,
+        "entropy_final_share": 0.3,
+        "shaping_decay": 1.0,
+        # An ending is too far off to steer by, and the learners differ anyway.
+        "crowding": 0.0,
+        # Routines that are repeated many times an episode differ widely in pace.
+        "tolerance": 0.5,
+    }
+
+
 def with_discovery(presets: Presets, spec: Spec, hosted: bool) -> Presets:
     """`discover` needs more steps than one strategy does, and long episodes leave room for few."""
-    steps = (presets["all"] | presets.get("pg", {}))["steps"]
+    plain = presets["all"] | presets.get("pg", {})
+    steps = plain["steps"]
     usual: dict[str, Any] = {"steps": min(steps, 400_000) if hosted else min(2 * steps, 3_000_000)}
     if LONG_EPISODE < spec.max_steps < ASSUMED_LIMIT:
-        usual = {"steps": steps * (1 if hosted else 2), "strategies": 8, "tolerance": 0.2}
-        usual |= {} if hosted else {"separate": True}
+        few = {"steps": steps, "strategies": 8, "tolerance": 0.2}
+        usual = few if hosted else _for_separate_learners(plain, spec)
     if hosted and spec.action_kind != "continuous":
         # Each strategy sees few episodes, and would settle on whatever first paid.
         usual["entropy"] = 0.15

@@ -1,6 +1,7 @@
 """The worker pool's throughput, and what the methods learn on hosted simulators.
 
 python -m benchmarks.hosted pool pettingzoo:mpe2.simple_spread_v4
+python -m benchmarks.hosted training pettingzoo:mpe2.simple_spread_v4
 python -m benchmarks.hosted learn pettingzoo:mpe2.simple_spread_v4 pg-id qmix
 python -m benchmarks.hosted resume football:academy_corner pg-id cds
 """
@@ -87,6 +88,22 @@ def pool(env: str, options: dict) -> None:
     header("Simulator", "Games", "Pool steps/s", "Two bare processes", "Ratio")
     ours, theirs = np.mean(pooled), np.mean(bare)
     row(f"`{env}`", settings.num_envs, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0%}")
+
+
+def training(env: str, options: dict, steps: int) -> None:
+    """With the learner running. The first rows of metrics, which compile, are left out."""
+    factory = open_environment(env, options)[1].factory
+    header("Overlap", "Training steps/s", "Two bare processes", "Ratio")
+    for overlap in False, True:
+        with multiprocessing.get_context("spawn").Pool(WORKERS) as alone:
+            bare = sum(alone.starmap(bare_rate, [(factory, n) for n in range(WORKERS)], 1))
+        own = options | {"workers": WORKERS, "overlap": overlap, "evals": 1, "eval_episodes": 1}
+        run = polymode.train(
+            env, "pg-id", steps=steps, out=OUT / "training", overwrite=True, quiet=True, **own
+        )
+        _, first, *_, last, _ = run.metrics
+        rate = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
+        row(overlap, f"{rate:,.0f}", f"{bare:,.0f}", f"{rate / bare:.0%}")
 
 
 def random_returns(rules: Hosted, episodes: int) -> np.ndarray:
@@ -177,14 +194,17 @@ def resume(env: str, methods: list[str], pairs: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["pool", "learn", "resume"])
+    parser.add_argument("part", choices=["pool", "training", "learn", "resume"])
     parser.add_argument("env", metavar="ENV")
     parser.add_argument("methods", nargs="*", metavar="METHOD", help="`random` is random play")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--episodes", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=36_000, help="for training")
     args = parser.parse_args()
     if args.part == "pool":
         pool(args.env, split_options(read_pairs(args.set))[0])
+    elif args.part == "training":
+        training(args.env, split_options(read_pairs(args.set))[0], args.steps)
     elif args.part == "learn":
         learn(args.env, args.methods, args.set, args.episodes)
     else:

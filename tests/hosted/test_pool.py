@@ -171,3 +171,18 @@ def test_killing_the_parent_leaves_nothing_even_of_a_hung_worker_and_its_childre
     assert len(family) >= 6
     psutil.wait_procs(family, timeout=5)
     assert all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in family)
+
+
+def test_with_overlap_each_rollout_is_played_with_the_weights_before_the_last_update(monkeypatch):
+    played, collect = [], HostedProgram.collect
+
+    def watched(self, state, total_steps):
+        played.append((int(state.position.updates), int(state.learner.actor.adam.count) // 4))
+        return collect(self, state, total_steps)
+
+    monkeypatch.setattr(HostedProgram, "collect", watched)
+    run = polymode.train(COUNTER, "pg-id", steps=128, epochs=1, overlap=True, **SMALL)
+    assert played == [(0, 0), (1, 0), (2, 1), (3, 2), (4, 3)]
+    assert run.result["updates"] == 5
+    with pytest.raises(polymode.UsageError, match="overlap is for simulators"):
+        polymode.train("xor", "pg-id", overlap=True)

@@ -142,7 +142,7 @@ def compiled_presets(spec: Spec) -> Presets:
 
 
 def _for_separate_learners(usual: dict[str, Any], spec: Spec) -> dict[str, Any]:
-    """Each has an eighth of the usual games, so it takes smaller steps and keeps its help longer."""
+    """Each has an eighth of the usual games, so it learns more gently and for longer."""
     return {
         "separate": True,
         "strategies": 12,

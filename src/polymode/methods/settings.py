@@ -148,6 +148,9 @@ class OnPolicySettings(Settings, frozen=True, kw_only=True):
 
     epochs: Annotated[int, about("passes over each rollout", ge=1, le=1000)] = 2
     minibatches: Annotated[int, about("gradient steps in a pass", **COUNT)] = 4
+    overlap: Annotated[
+        bool, about("simulators play the next rollout during an update, with the weights before it")
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -83,7 +83,7 @@ class CompiledProgram(Program):
         return batch, self.preprocessor.look(self.batch.rules, batch.games, first)
 
     def _iterate(self, state: TrainState, total_steps: Array, numbers: Numbers) -> TrainState:
-        _, key, _, progress = self.plan(state.position, total_steps)
+        key, _, progress = self.plan(state.position, total_steps)
         games, trajectory, tally = self.collect(state, key, progress, numbers)
         return self.learn(state._replace(games=games), trajectory, tally, total_steps, numbers)
 

@@ -1,7 +1,9 @@
 """Training on hosted simulators: compiled acting and learning, with the rollout run from Python."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,7 +22,14 @@ from polymode.randomness import entropy_of
 from polymode.runs.config import RunConfig
 from polymode.training.openings import opening_share
 from polymode.training.partners import Guests, Partners
-from polymode.training.program import Numbers, Program, TrainState, shaping_share, whole_window
+from polymode.training.program import (
+    Numbers,
+    Program,
+    TrainState,
+    moved_on,
+    shaping_share,
+    whole_window,
+)
 from polymode.training.rollout import EpisodeStats, Games, account, learners_view, with_new_draws
 from polymode.types import Observation, Outcome, Trajectory, View
 
@@ -38,11 +47,15 @@ class HostedProgram(Program):
             jax.jit(self._after_step),
             jax.jit(self.plan),
         )
-        self._learn = jax.jit(self.learn, donate_argnums=0)
+        self._moved_on = jax.jit(moved_on)
+        self._overlaps = getattr(self.settings, "overlap", False)
+        # With overlap, the games go on acting on the state that is being learned from.
+        self._learn = jax.jit(self.learn, donate_argnums=() if self._overlaps else 0)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         self._games: list[Games] = []
+        self._ahead: tuple[Trajectory, EpisodeStats] | None = None
         earlier = self._worker_seconds()
         with self.player.running():
             assert self.player.pool is not None
@@ -71,10 +84,19 @@ class HostedProgram(Program):
 
     def run(self, state: TrainState, updates: Any, total_steps: Any) -> TrainState:
         """One update at a time, so that the caller's state is still good if a worker fails."""
-        trajectory, tally = self.collect(state, total_steps)
-        after = self._learn(
-            state._replace(metrics={}), trajectory, tally, total_steps, self.numbers
+        rollout, self._ahead = self._ahead or self.collect(state, total_steps), None
+        learn = partial(
+            self._learn, state._replace(metrics={}), *rollout, total_steps, self.numbers
         )
+        if self._overlaps and self.steps(state) + rollout[0].played.sum() < total_steps:
+            position = self._moved_on(state.position, rollout[0].played)
+            # JAX queues one thread's calls behind each other, so the update gets its own.
+            with ThreadPoolExecutor(1) as thread:
+                learning = thread.submit(learn)
+                self._ahead = self.collect(state._replace(position=position), total_steps)
+            after = learning.result()
+        else:
+            after = learn()
         sums = {
             k: np.float32(v) + np.float32(state.metrics.get(k, 0)) for k, v in after.metrics.items()
         }
@@ -92,7 +114,7 @@ class HostedProgram(Program):
         return self.collect(state, np.float32(self.config.steps))[0]
 
     def collect(self, state: TrainState, total_steps: Any) -> tuple[Trajectory, EpisodeStats]:
-        pool, (_, key, _, progress) = self._pool, self._plan(state.position, total_steps)
+        pool, (key, _, progress) = self._pool, self._plan(state.position, total_steps)
         if not self._games:
             self._seeds = pool.seed_streams(entropy_of(key))
             pool.drive([seeds.begin() for seeds in self._seeds])

@@ -61,6 +61,8 @@ def new_program(
                 "environments can be shared among devices. Raise `workers` instead."
             )
         program = HostedProgram(rules, config, partners)
+    elif getattr(config.settings, "overlap", False):
+        raise UsageError(f"overlap is for simulators, and {config.environment.name} is compiled.")
     elif len(devices) > 1:
         if partners:
             raise UsageError("A run with partners trains on one device.")

@@ -188,11 +188,11 @@ class Program(ABC):
         """Clear the sums that a row of metrics reports."""
         return state._replace(tally=EpisodeStats.empty(), metrics={})
 
-    def plan(self, position: Position, total_steps: Array) -> tuple[Array, Array, Array, Array]:
-        """The keys for later, for the rollout and for the update; and the share of steps used."""
-        key, rollout_key, update_key = jax.random.split(position.key, 3)
+    def plan(self, position: Position, total_steps: Array) -> tuple[Array, Array, Array]:
+        """The keys for the rollout and for the update; and the share of steps used."""
+        _, rollout_key, update_key = jax.random.split(position.key, 3)
         steps = position.updates * float(self.settings.batch_steps) - position.idle_rows
-        return key, rollout_key, update_key, steps / total_steps
+        return rollout_key, update_key, steps / total_steps
 
     def act(
         self,
@@ -222,7 +222,7 @@ class Program(ABC):
     ) -> TrainState:
         """The state after an update, with that update's metrics alone."""
         position, statistics = state.position, state.statistics
-        key, _, update_key, progress = self.plan(position, total_steps)
+        _, update_key, progress = self.plan(position, total_steps)
         trajectory = _as_inputs(trajectory, statistics)
         with self._precision():
             learner, metrics = self._tuned(numbers).update(
@@ -246,7 +246,7 @@ class Program(ABC):
         return TrainState(
             learner,
             state.games,
-            Position(key, position.updates + 1, position.idle_rows + (~trajectory.played).sum()),
+            moved_on(position, trajectory.played),
             jax.tree.map(jnp.add, state.tally, tally),
             metrics,
             jnp.select(broken, list(TROUBLE), 0).astype(jnp.int32),
@@ -277,6 +277,12 @@ class Program(ABC):
         games = None if batch is None else self._new_games(batch, count, actor, games_key)
         position = Position(key, zero, zero)
         return TrainState(learner, games, position, EpisodeStats.empty(), {}, zero, statistics)
+
+
+def moved_on(position: Position, played: Array) -> Position:
+    """Past the update on a rollout with these rows."""
+    key = jax.random.split(position.key, 3)[0]
+    return Position(key, position.updates + 1, position.idle_rows + (~played).sum())
 
 
 def shaping_share(progress: Any, numbers: Numbers) -> Any:

@@ -17,12 +17,11 @@ STEPS, SEEDS = 400_000, 10
 def _train(cores: list[int], folder: str, *words: object) -> float:
     """Seconds from the command to its end, with the compile cache in `folder`."""
     words = "train", *words, "--out", Path(folder, "run"), "--overwrite", "--quiet"
-    started = time.perf_counter()
+    pinned, started = ("taskset", "--cpu-list", ",".join(map(str, cores))), time.perf_counter()
     subprocess.run(
-        [sys.executable, "-m", "polymode", *map(str, words)],
+        [*pinned, sys.executable, "-m", "polymode", *map(str, words)],
         stdout=subprocess.DEVNULL,
         env=os.environ | {"XDG_CACHE_HOME": folder},
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
         check=True,
     )
     return time.perf_counter() - started

@@ -47,7 +47,7 @@ def _forward(left: Array, right: Array) -> tuple[Array, tuple[Array, Array]]:
 def _backward(saved: tuple[Array, Array], upstream: Array) -> tuple[Array, Array]:
     (left, right), upstream = saved, upstream.astype(jnp.bfloat16)
 
-    def add(total: Array, rows: tuple[Array, Array]) -> tuple[Array, None]:
+    def add(total: Array, rows: tuple[Array, ...]) -> tuple[Array, None]:
         return total + _halved(rows[1].T, rows[0]), None
 
     size = even if (even := gcd(len(left), CHUNK)) >= 2 * NARROWEST else len(left)

@@ -110,7 +110,7 @@ class Discover(PPO[DiscoverSettings]):
         return StrategyActor(self.task, self.network_config(), rng)
 
     def new_model(self, rng: Generator) -> tuple[Any, Any]:
-        return (self._learners or super()).new_model(rng)
+        return self._learners.new_model(rng) if self._learners else super().new_model(rng)
 
     def init(self, model: tuple, example: View) -> PPOState:
         count = self.settings.strategies
@@ -120,7 +120,8 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, jnp.int32),
             jnp.zeros(count, bool),
         )
-        return (self._learners or super()).init(model, example)._replace(diversity=population)
+        init = self._learners.init if self._learners else super().init
+        return init(model, example)._replace(diversity=population)
 
     def act(
         self, state: PPOState, view: View, memory: Any, key: PRNGKeyArray, progress: Array
@@ -142,7 +143,8 @@ class Discover(PPO[DiscoverSettings]):
             state = state._replace(diversity=population)
             trajectory = trajectory._replace(rewards=trajectory.rewards - cost)
             metrics = {"crowding_cost": masked_mean(cost, trajectory.played)}
-        state, own = (self._learners or super()).update(state, trajectory, key, progress)
+        update = self._learners.update if self._learners else super().update
+        state, own = update(state, trajectory, key, progress)
         return state, own | metrics
 
     def actor_loss(

@@ -23,6 +23,9 @@ class SeparateStrategies(StochasticActor):
     # Every weight has the strategies on a first axis.
     networks: IndependentActor
 
+    def __init__(self, networks: IndependentActor) -> None:
+        self.networks = networks
+
     def network(self, strategy: Array | int) -> IndependentActor:
         return jax.tree.map(lambda x: x[strategy], self.networks)
 

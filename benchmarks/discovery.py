@@ -28,14 +28,16 @@ class Task(NamedTuple):
     env: str
     modes: int
     truth: truths.Truth
-    # Steps in which pg-id solves it, so that independent seeds waste no time.
+    # Steps in which the rival solves it, so that independent seeds waste no time.
     enough: int
+    rival: str = "pg-id"
 
 
 TASKS = [
     Task("permutation", "permutation:4", 24, truths.joint_action, 100_000),
     Task("bridge", "bridge", 2, truths.first_across, 500_000),
-    Task("posts", "examples/posts.py:Posts", 24, truths.posts_taken, 300_000),
+    # Guards that share a network stop at two or three posts.
+    Task("posts", "examples/posts.py:Posts", 24, truths.posts_taken, 300_000, "pg-ind"),
     Task("signals", "examples/signals.py:Signals", 6, truths.flag_meanings, 40_000),
     Task("harbour", "examples/harbour.py:Harbour", 1, truths.berthed, 500_000),
 ]
@@ -63,7 +65,7 @@ def independent(task: Task, folder: Path) -> Figures:
     runs: list[Path] = []
     seeds, spent = 4, [0.0]
     while spent[-1] <= budget:
-        LEDGER.polymode("train", task.env, "pg-id", "--seeds", seeds, *more)
+        LEDGER.polymode("train", task.env, task.rival, "--seeds", seeds, *more)
         runs = [folder / f"seed-{seed}" for seed in range(seeds)]
         spent = list(accumulate(LEDGER.cost(run)["cpu_seconds"] for run in runs))
         seeds = int(seeds + (budget - spent[-1]) / (spent[-1] - spent[-2])) + 3

@@ -83,7 +83,7 @@ def test_a_pages_examples_work_in_order(page, monkeypatch, capsys):
             return resolve(definition, rules, method, options | brief)
 
         monkeypatch.setattr(RunConfig, "resolve", briefly)
-        monkeypatch.setattr("polymode.experiments.dispatch.default_workers", lambda: 1)
+        monkeypatch.setattr("polymode.training.workers.local.default_workers", lambda: 1)
         follow(page)
 
 

@@ -14,7 +14,7 @@ from polymode.envs.base import select_mover
 from polymode.envs.family import Definition
 from polymode.envs.registry import FAMILIES, build, define
 from polymode.randomness import new_key
-from tests.tiny import same
+from tests.tiny import same, slowly
 
 NAMES = [
     "xor",
@@ -22,7 +22,8 @@ NAMES = [
     "matrix:game.csv",
     "two-step",
     "bridge",
-    *(f"hanabi:{players}" for players in range(2, 6)),
+    "hanabi:2",
+    "hanabi:5",
     "smax:3m",
     "smax:smacv2_5_units",
     "smax:2m_vs_1z",
@@ -47,7 +48,7 @@ def test_every_own_family_is_under_contract():
     assert {name.partition(":")[0] for name in NAMES} == set(FAMILIES) - outside
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *slowly("hanabi:3", "hanabi:4")])
 def test_contract(name):
     Path("game.csv").write_text("5,-1,2\n3,4,7\n")
     env = polymode.make(name, num_envs=GAMES)

@@ -11,7 +11,7 @@ import pytest
 from polymode.methods.value.maddpg import straight_through
 from polymode.methods.value.off_policy import ReplayMinibatch
 from polymode.randomness import new_key
-from tests.tiny import Forever, Indexed, Recall, Rig, Script, same, table_game
+from tests.tiny import Forever, Indexed, Recall, Rig, Script, same, slowly, table_game
 
 SMALL = {"num_envs": 8, "rollout": 4, "width": 16}
 START = jnp.zeros(())
@@ -59,7 +59,7 @@ def test_an_ending_lands_on_its_own_step_in_replay(method):
     np.testing.assert_allclose(values[~steps.terminated], 0.9, atol=0.02)
 
 
-@pytest.mark.parametrize(("method", "network"), [("vdn", "mlp"), ("iql", "gru")])
+@pytest.mark.parametrize(("method", "network"), [("vdn", "mlp"), *slowly(("iql", "gru"))])
 @pytest.mark.integration
 def test_every_move_is_credited_with_the_rest_of_the_game(method, network):
     game = Script([1, 2, 4], [[1, 0], [0, 1], [1, 0], [0, 1]], turn_based=True)

@@ -8,9 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from signal import SIGINT
 
-from polymode.errors import UsageError, unknown, whole_number
+from polymode.errors import UsageError, unknown
 from polymode.experiments.comparing import REPORT, compare
-from polymode.experiments.dispatch import MAX_JOBS
 from polymode.play.run import Location, Run
 from polymode.runs.folder import CONFIG, RESULT, RunFolder
 from polymode.study.budgets import BUDGETS, Trial
@@ -22,7 +21,7 @@ from polymode.study.pages import write_claims_page
 from polymode.study.summaries import Summary, read_folder, read_summaries, write_summaries
 from polymode.study.testbeds import PITCHES
 from polymode.training.signals import Interrupted
-from polymode.training.workers.local import default_workers
+from polymode.training.workers.local import checked_workers
 
 Claims = int | str | Iterable[int | str] | None
 SUMMARIES = "summaries"
@@ -89,7 +88,7 @@ def plan_trials(claims: list[Claim], budget: str) -> tuple[list[Trial], dict[str
 
 
 def describe_cost(trials: list[Trial], left_out: dict[str, str], jobs: int | None) -> str:
-    workers = default_workers() if jobs is None else whole_number("jobs", jobs, 1, MAX_JOBS)
+    workers = checked_workers(jobs)
     lines = [
         f"{trial.env}: {', '.join(trial.methods)}; {seeds_text(trial.seeds)} of "
         f"{steps_text(trial.steps)} steps; {duration_text(trial.cpu_seconds)}"

@@ -56,7 +56,7 @@ class Learners:
         self, state: PPOState, view: View, memory: Any, key: PRNGKeyArray
     ) -> tuple[Array, Any, Choice]:
         if len(view.first) != len(self._owners):
-            raise UsageError("With separate, all games must be in one process: set env.workers=1.")
+            raise UsageError("With separate, all games must be in one process: set workers=1.")
         inputs = jax.tree.map(lambda x: x[self._games], (view._replace(latent=None), memory))
         each = _apart(state).actor.model, *inputs, jax.random.split(key, len(self._games))
         outputs = jax.vmap(lambda actor, *own: actor.sample(*own))(*each)

@@ -82,8 +82,10 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+# uv installs these many packages several times as fast as pip does.
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[dev]'
 	@# Its reader needs only NumPy and colorama, and its own pins are too old to install.
-	$(BIN)/pip install --quiet --no-deps id-marl-eval==0.0.4
+	$(BIN)/uv pip install --quiet --python $(VENV) --no-deps id-marl-eval==0.0.4
 	touch $@ $(VENV)/.installed

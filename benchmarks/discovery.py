@@ -44,7 +44,7 @@ TASKS = [
 # Those that pg-ar should spread over.
 SPREAD = {"bridge-pg-ar": "bridge", "corners-pg-ar": "examples/corners.py:Corners"}
 # The best published cross-play. Strangers are pg-id runs, with seeds that nothing else uses.
-KITCHENS, KITCHEN_SEEDS, STRANGERS = {"coord_ring": 198, "counter_circuit": 140}, 3, range(10, 14)
+KITCHENS, KITCHEN_SEEDS, STRANGERS = {"coord_ring": 198, "counter_circuit": 140}, 3, range(20, 24)
 
 
 def _count(names: list) -> int:
@@ -125,7 +125,7 @@ def run(names: list[str], seeds: list[int]) -> None:
         for layout in KITCHENS:
             for name, cook in (layout, cooked), (f"{layout}-response", responded):
                 if name in names and seed < KITCHEN_SEEDS:
-                    LEDGER.fill(name, seed, name, partial(cook, layout, seed))
+                    LEDGER.fill(name, FRESH + seed, name, partial(cook, layout, FRESH + seed))
     for task in tasks:
         if len(LEDGER.runs(f"discover {task.env}")) == SEEDS:
             LEDGER.fill(f"seeds {task.env}", 0, f"{task.name}-seeds", partial(independent, task))

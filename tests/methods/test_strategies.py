@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from polymode.errors import UsageError
+from polymode.methods.ops.flows import cost_of_following
 from polymode.nets.inputs import blank_view
 from polymode.randomness import new_key
 from tests.methods.building import method_for
@@ -96,3 +97,33 @@ def test_a_strategy_that_moves_stays_loyal_to_its_own_episodes():
     _, state = population_after("reduced_to", [5, 9])
     assert state.diversity.recent[0][:, 0, 0].tolist() == [5, 9] * 8
     assert state.diversity.counts.tolist() == [6, 10] * 8
+
+
+def round_a_ring(turns, rewards):
+    """Three learners, who each go round a ring of six cells by their turn a step."""
+    method, state, view = learners(rollout=48)
+    steps = method._learners.labelled(method.blank_rollout(state, view))
+    owners = np.array(steps.views.latent[0]).argmax(-1)
+    cells = (np.arange(49)[:, None] * np.array(turns)[owners] + np.arange(8)) % 6
+    views = steps.views._replace(state=np.eye(6, dtype="f")[cells])
+    on = np.ones(steps.played.shape, bool)
+    return steps._replace(views=views, rewards=on * rewards, played=on, terminated=~on)
+
+
+@pytest.mark.parametrize("others", [1, -1])
+def test_a_step_with_the_other_learners_flow_costs_and_one_against_it_pays(others):
+    rewards = np.float32(np.arange(48) % 4 == 0)[:, None]
+    steps = round_a_ring([1, others, others], rewards)
+    # The first learner's first game goes back the way that it came.
+    steps.views.state[25:, 0] = steps.views.state[23::-1, 0]
+    cost = np.array(jax.jit(cost_of_following)(steps))
+    assert others * (cost[:24, 0].mean() - cost[24:, 0].mean()) > 0.3
+    rescaled = jax.jit(cost_of_following)(steps._replace(rewards=100 * steps.rewards - 7))
+    np.testing.assert_allclose(rescaled, 100 * cost, atol=1e-2)
+
+
+@pytest.mark.parametrize(("turns", "reward"), [([1, 1, 1], 0), ([0, 0, 0], 1), ([1, 3, 3], 1)])
+def test_no_flow_costs_without_rewards_or_beside_learners_that_go_nowhere(turns, reward):
+    rewards = reward * np.float32(np.arange(48) % 4 == 0)[:, None]
+    cost = jax.jit(cost_of_following)(round_a_ring(turns, rewards))
+    np.testing.assert_allclose(cost[:, :3], 0, atol=1e-4)

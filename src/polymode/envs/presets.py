@@ -153,8 +153,6 @@ def _for_separate_learners(usual: dict[str, Any], spec: Spec) -> dict[str, Any]:
         "lr_final_share": 0.3,
         "entropy_final_share": 0.3,
         "shaping_decay": 1.0,
-        # An ending is too far off to steer by, and the learners differ anyway.
-        "crowding": 0.0,
         # Routines that are repeated many times an episode differ widely in pace.
         "tolerance": 0.5,
     }

@@ -21,6 +21,7 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
+from polymode.methods.ops.flows import cost_of_following
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
 from polymode.methods.policy_gradient.learners import Learners
@@ -158,6 +159,11 @@ class Discover(PPO[DiscoverSettings]):
         self, population: Population, steps: Trajectory, rounds: Array
     ) -> tuple[Population, Array]:
         """What each row's reward loses, which fades out within each round."""
+        first = self.settings.first_rounds
+        phase = jnp.where(rounds < first, rounds / first, rounds % 1)
+        weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
+        if self._learners:
+            return population, weight * cost_of_following(steps)
         tracker, signatures = population.tracker.followed(self.task, steps)
         population, crowding = jax.lax.cond(
             signatures.ended.any(),
@@ -165,9 +171,6 @@ class Discover(PPO[DiscoverSettings]):
             lambda own: (own, jnp.zeros(signatures.ended.shape)),
             population._replace(tracker=tracker),
         )
-        first = self.settings.first_rounds
-        phase = jnp.where(rounds < first, rounds / first, rounds % 1)
-        weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
         return population, weight * tracker.gain(self.settings.gamma) * crowding
 
     def _crowding(

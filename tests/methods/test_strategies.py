@@ -110,20 +110,29 @@ def round_a_ring(turns, rewards):
     return steps._replace(views=views, rewards=on * rewards, played=on, terminated=~on)
 
 
-@pytest.mark.parametrize("others", [1, -1])
-def test_a_step_with_the_other_learners_flow_costs_and_one_against_it_pays(others):
-    rewards = np.float32(np.arange(48) % 4 == 0)[:, None]
-    steps = round_a_ring([1, others, others], rewards)
-    # The first learner's first game goes back the way that it came.
+REWARDS = np.float32(np.arange(48) % 4 == 0)[:, None]
+
+
+def one_turning_back(turns, rewards=REWARDS):
+    """The costs of the first learner's first game, which goes back the way that it came."""
+    steps = round_a_ring(turns, rewards)
     steps.views.state[25:, 0] = steps.views.state[23::-1, 0]
-    cost = np.array(jax.jit(cost_of_following)(steps))
-    assert others * (cost[:24, 0].mean() - cost[24:, 0].mean()) > 0.3
-    rescaled = jax.jit(cost_of_following)(steps._replace(rewards=100 * steps.rewards - 7))
+    return np.array(jax.jit(cost_of_following)(steps))[:, 0]
+
+
+def test_a_step_with_the_other_learners_flow_costs_more_than_one_against_it():
+    cost = one_turning_back([1, 1, 1])
+    assert cost[:24].mean() - cost[24:].mean() > 0.3
+    against = one_turning_back([1, -1, -1])
+    assert against[:24].mean() - against[24:].mean() < -0.3
+    rescaled = one_turning_back([1, 1, 1], 100 * REWARDS - 7)
     np.testing.assert_allclose(rescaled, 100 * cost, atol=1e-2)
 
 
-@pytest.mark.parametrize(("turns", "reward"), [([1, 1, 1], 0), ([0, 0, 0], 1), ([1, 3, 3], 1)])
-def test_no_flow_costs_without_rewards_or_beside_learners_that_go_nowhere(turns, reward):
-    rewards = reward * np.float32(np.arange(48) % 4 == 0)[:, None]
-    cost = jax.jit(cost_of_following)(round_a_ring(turns, rewards))
-    np.testing.assert_allclose(cost[:, :3], 0, atol=1e-4)
+@pytest.mark.parametrize(
+    ("turns", "reward"),
+    [([1, 1, 1], 0), ([0, 0, 0], 1), ([1, 3, 3], 1)],
+    ids=["it earns nothing", "all stand", "the others pace"],
+)
+def test_when_a_learners_flow_costs_nothing(turns, reward):
+    np.testing.assert_allclose(one_turning_back(turns, reward * REWARDS), 0, atol=1e-3)

@@ -145,9 +145,10 @@ def _for_separate_learners(usual: dict[str, Any], spec: Spec) -> dict[str, Any]:
     """Each has an eighth of the usual games, so it learns more gently and for longer."""
     return {
         "separate": True,
-        "strategies": 12,
-        "num_envs": 12 * _games(spec, 128) // 8,
-        "steps": 3 * usual["steps"],
+        # A routine that one learner in six finds is then missed by one run in 40.
+        "strategies": 20,
+        "num_envs": 20 * _games(spec, 128) // 8,
+        "steps": 5 * usual["steps"],
         "lr": round(usual.get("lr", 2e-3) / 3, 6),
         "entropy": round(0.3 * usual.get("entropy", 0.02), 6),
         "lr_final_share": 0.3,

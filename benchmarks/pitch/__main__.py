@@ -120,12 +120,13 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["fit", "compare", "speed", "run", "table"])
     parser.add_argument("names", nargs="*", metavar="NAME", help="scenarios; all by default")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--anew", action="store_true", help="fit: do not start from today's laws")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--model-only", action="store_true", help="run: do not go on in the engine")
     arguments = parser.parse_args()
     chosen = [read_scenario(name)["target"] for name in arguments.names or SCENARIOS]
     if arguments.action == "fit":
-        fit_in_rounds(chosen, arguments.rounds)
+        fit_in_rounds(chosen, arguments.rounds, arguments.anew)
     elif arguments.action == "run":
         run(chosen, arguments.seeds, 1 if arguments.model_only else 2)
     elif arguments.action == "compare":

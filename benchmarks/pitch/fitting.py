@@ -9,8 +9,8 @@ import numpy as np
 import optax
 
 from benchmarks.pitch.recording import Games
-from benchmarks.pitch.replaying import Steps, replayed
-from polymode.envs.pitch import play, touches
+from benchmarks.pitch.replaying import Steps, replayed, shots
+from polymode.envs.pitch import play, saves, touches
 from polymode.envs.pitch.flight import flown
 from polymode.envs.pitch.geometry import seen_along
 from polymode.envs.pitch.laws import Laws, Physics, Regression
@@ -21,18 +21,21 @@ from polymode.envs.pitch.state import NOBODY
 
 # Inputs, hidden layers and outputs.
 SHAPES = {
-    "agent": (76, 64, 48, play.OUTPUTS),
-    "defender": (55, 64, 32, play.OUTPUTS),
-    "keeper": (55, 64, 32, play.OUTPUTS),
-    "kick": (37, 48, 32, touches.OUTPUTS),
-    "touch": (80, 64, 48, touches.OUTPUTS * touches.MANNERS),
+    "agent": (82, 96, 48, play.OUTPUTS),
+    "defender": (65, 64, 32, play.OUTPUTS),
+    "keeper": (65, 64, 48, play.OUTPUTS),
+    "kick": (43, 64, 48, touches.OUTPUTS),
+    "touch": (86, 96, 48, touches.OUTPUTS * touches.MANNERS),
+    "save": (16, 24, 1),
 }
+UPDATES, RATE = 16_000, 6e-3
 # The players in a batch, and the kicks.
-BATCH, KICKS = 1536, 32
+BATCH, KICKS = 1536, 48
 # The share of steps in which players are shoved; and by how much in place, velocity and swing.
 SHOVED, SHOVES = 0.4, np.float32([0.7, 0.7, 0.3])
 # Touches are rare and decide the game, and running is common and does not.
-TOUCH_WEIGHT, KICK_WEIGHT = 8.0, 0.3
+TOUCH_WEIGHT, KICK_WEIGHT = 8.0, 0.5
+SAVE_UPDATES, SAVE_DECAY = 500, 0.3
 
 
 def _first_guess(rng: np.random.Generator) -> Laws:
@@ -123,6 +126,8 @@ class Sample:
             [np.flatnonzero(part & ~both.last & kept) for kept in (True, self.steps.kind == KICK)]
             for part in (~held_out, held_out)
         ]
+        rows, self.goals = shots(scenario, both, self.steps)
+        self.shots = self.steps.take(rows).state
 
     def batch(self, rng: np.random.Generator, held_out: bool = False) -> list:
         sizes = BATCH // self.scenario.players, KICKS
@@ -132,21 +137,49 @@ class Sample:
         return [*(self.steps.take(rng.choice(rows, size)) for rows, size in each), shoves]
 
 
-def fit(samples: list[Sample], updates: int, seed: int = 0) -> Laws:
-    rng = np.random.default_rng(seed)
-    laws, rate = _first_guess(rng), optax.warmup_cosine_decay_schedule(0, 6e-3, 100, updates)
-    decayed = jax.tree.map(lambda x: x.ndim == 2, laws)
+def fit_saves(laws: Laws, samples: list[Sample]) -> Laws:
+    """Shots are too few to be found in a batch of steps, and few enough to be taken at once."""
+    optimiser = optax.adamw(
+        optax.cosine_decay_schedule(0.02, SAVE_UPDATES), weight_decay=SAVE_DECAY
+    )
+
+    def loss(net: Regression) -> jax.Array:
+        own = laws._replace(save=net)
+        odds = [saves.odds_of_saving(own, x.shots.bodies, x.shots.swing) for x in samples]
+        saved = ~np.concatenate([x.goals for x in samples])
+        return optax.sigmoid_binary_cross_entropy(jnp.concatenate(odds), saved).mean()
+
+    def update(_: int, now: tuple) -> tuple:
+        change, moments = optimiser.update(jax.grad(loss)(now[0]), now[1], now[0])
+        return optax.apply_updates(now[0], change), moments
+
+    start = laws.save, optimiser.init(laws.save)
+    return laws._replace(save=jax.lax.fori_loop(0, SAVE_UPDATES, update, start)[0])
+
+
+@partial(jax.jit, static_argnums=1)
+def _gradient(laws: Laws, scenario: Scenario, *batch: Steps) -> tuple[Laws, dict]:
+    def total(laws: Laws) -> tuple[jax.Array, dict]:
+        parts = losses(_in_units(laws), scenario, *batch)
+        return sum(parts.values()), parts
+
+    return jax.grad(total, has_aux=True)(laws)
+
+
+def fit(
+    samples: list[Sample], updates: int = UPDATES, start: Laws | None = None, seed: int = 0
+) -> Laws:
+    """From earlier laws, it takes half as many updates, each half as large."""
+    rng, share = np.random.default_rng(seed), 0.5 if start else 1.0
+    laws, updates = _first_guess(rng), int(share * updates)
+    if start:
+        logs = np.log(np.divide(start.physics, Physics()), dtype=np.float32)
+        laws = start._replace(physics=Physics(*logs), save=laws.save)
+    rate = optax.warmup_cosine_decay_schedule(0, share * RATE, 100, updates)
+    decayed = jax.tree.map(lambda x: x.ndim == 2, laws)._replace(save=False)
     optimiser = optax.chain(
         optax.clip_by_global_norm(5), optax.adamw(rate, weight_decay=0.08, mask=decayed)
     )
-
-    @partial(jax.jit, static_argnums=1)
-    def gradient(laws: Laws, scenario: Scenario, *batch: Steps) -> tuple[Laws, dict]:
-        def total(laws: Laws) -> tuple[jax.Array, dict]:
-            parts = losses(_in_units(laws), scenario, *batch)
-            return sum(parts.values()), parts
-
-        return jax.grad(total, has_aux=True)(laws)
 
     @jax.jit
     def update(laws: Laws, moments: optax.OptState, slope: Laws) -> tuple[Laws, optax.OptState]:
@@ -156,10 +189,10 @@ def fit(samples: list[Sample], updates: int, seed: int = 0) -> Laws:
     moments, sizes = optimiser.init(laws), np.array([len(own.rows[0][0]) for own in samples])
     for number in rng.choice(len(samples), updates, p=sizes / sizes.sum()):
         own = samples[number]
-        laws, moments = update(laws, moments, gradient(laws, own.scenario, *own.batch(rng))[0])
+        laws, moments = update(laws, moments, _gradient(laws, own.scenario, *own.batch(rng))[0])
     for own in samples:
         for held_out in False, True:
-            parts = [gradient(laws, own.scenario, *own.batch(rng, held_out))[1] for _ in range(150)]
+            parts = [_gradient(laws, own.scenario, *own.batch(rng, held_out))[1] for _ in range(50)]
             means = {name: round(float(np.mean([x[name] for x in parts])), 3) for name in parts[0]}
             print("held out" if held_out else "fitted  ", means)
-    return jax.tree.map(np.asarray, _in_units(laws))
+    return jax.tree.map(np.asarray, fit_saves(_in_units(laws), samples))

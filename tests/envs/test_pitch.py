@@ -13,7 +13,7 @@ from benchmarks.pitch.comparing import Comparison
 from benchmarks.pitch.fitting import Sample, fit
 from benchmarks.pitch.recording import record, scripted
 from polymode.envs.adapters.football.simulator import ACTIVE, Football
-from polymode.envs.pitch import controls
+from polymode.envs.pitch import controls, saves
 from polymode.envs.pitch.controls import HIGH_PASS, SHORT_PASS, SHOT, SPRINT
 from polymode.envs.pitch.environment import Pitch
 from polymode.envs.pitch.flight import flown
@@ -45,15 +45,16 @@ def with_ball(ball, flight, **changes):
 
 
 def pressing(*actions, in_play=True):
-    own = jax.tree.map(lambda x: np.asarray(x[:1]), kick_off(SCENARIOS[THREE], 1).controls)
+    own = jax.tree.map(lambda x: np.asarray(x[..., :1, :]), kick_off(SCENARIOS[THREE], 1).controls)
     for action in actions:
         own = controls.pressed(own, np.int32([[action]]), np.array([[in_play]]))
-    return jax.tree.map(lambda x: x.item(), own)
+    return jax.tree.map(lambda x: x[..., 0, 0].tolist(), own)
 
 
 def test_directions_and_sprinting_stick_until_they_are_released():
     held = pressing(TOP, SPRINT, controls.DRIBBLE, IDLE, SHOT)
     assert (held.direction, held.sprint, held.dribble) == (TOP, True, True)
+    assert pressing(TOP, LEFT, IDLE, RIGHT).earlier == [LEFT, LEFT, TOP, 0]
     free = pressing(TOP, SPRINT, controls.RELEASE_DIRECTION, controls.RELEASE_SPRINT)
     assert (free.direction, free.sprint) == (0, False)
     assert controls.HEADINGS[:, [LEFT, TOP, RIGHT, BOTTOM]].round().T.tolist() == [
@@ -119,6 +120,25 @@ def test_a_ball_that_the_keeper_holds_stays_out_of_his_goal():
     held = np.array([x.bodies.owner == DEFENDER + 1 for x in states])
     assert held.any(0).mean() > 0.3
     assert not (held & [x.won for x in outcomes]).any()
+
+
+@pytest.mark.parametrize(("fate", "goals"), [(saves.SAVED, 0), (saves.BEATEN, 1)])
+def test_a_shot_ends_as_was_decided_when_it_left(fate, goals):
+    shot = with_ball((45, 0, 0.5), (28, 2, 2), shot=jnp.full(GAMES, fate))
+    _, outcomes = zip(*play([[IDLE] * 3] * 6, shot), strict=True)
+    assert np.any([x.won for x in outcomes], 0).mean() == pytest.approx(goals, abs=0.1)
+
+
+def test_a_keeper_stops_more_shots_from_afar_and_at_his_body():
+    def saved(x, side):
+        state = with_ball((x, 0, 0.2), (28, 28 * side / (55 - x), (55 - x) / 4))
+        assert saves.is_shot(state.bodies).all()
+        return jax.nn.sigmoid(saves.odds_of_saving(fitted(), state.bodies, state.swing)[0])
+
+    assert saved(47, 3) < 0.5 < saved(47, 0)
+    assert saved(32, 3) > 0.7
+    assert saved(47, 3) == pytest.approx(saved(47, -3))
+    assert not saves.is_shot(with_ball((47, 0, 0.2), (28, 20, 1)).bodies).any()
 
 
 def test_checkpoints_are_collected_once_and_losing_the_ball_ends_the_episode():

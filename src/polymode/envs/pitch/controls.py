@@ -37,7 +37,7 @@ def pressed(
     holds = waiting & (actions == old.order) & (old.held_for == old.order_age + 1)
     return Controls(
         direction,
-        jnp.where(direction == old.direction, old.before, old.direction),
+        jnp.concatenate([old.direction[None], old.earlier[:-1]]),
         (old.turn_age + 1) * (direction == old.direction),
         (old.sprint | (actions == SPRINT)) & (actions != RELEASE_SPRINT),
         (old.dribble | (actions == DRIBBLE)) & (actions != RELEASE_DRIBBLE),

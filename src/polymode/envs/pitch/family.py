@@ -37,18 +37,20 @@ def _presets(spec: Spec) -> Presets:
         {
             "all": {
                 "steps": 10_000_000,
-                "num_envs": 256,
+                "num_envs": 128,
                 "optimizer": "muon",
                 "eval_episodes": 256,
             },
             "pg": {
-                "epochs": 1,
+                "epochs": 2,
                 "critic_width": 128,
                 "gamma": 0.997,
-                "lr": 6e-3,
+                "gae_lambda": 0.93,
+                "lr": 3e-3,
                 "lr_final_share": 0.1,
-                "entropy": 0.01,
-                "barrier": 0.002,
+                "entropy": 0.0,
+                "entropy_final_share": 0.2,
+                "barrier": 0.01,
             },
             **{name: engine[name] for name in ("pg-ar", "value", "replay", "cds")},
         }

@@ -66,6 +66,8 @@ class Laws(NamedTuple):
     # Where the ball goes from a pass or a shot, and from any other touch.
     kick: Regression
     touch: Regression
+    # The log odds that their keeper stops a shot.
+    save: Regression
 
     def tensors(self) -> dict[str, Any]:
         found = self.physics._asdict()
@@ -75,12 +77,16 @@ class Laws(NamedTuple):
         return found
 
 
-@cache
-def fitted() -> Laws:
-    tensors = load_file(FITTED)
+def read_laws(path: Path) -> Laws:
+    tensors = load_file(path)
 
     def layers(start: str) -> Any:
         return tuple(tensors[name] for name in sorted(tensors) if name.startswith(start))
 
     nets = (Regression(layers(f"{x}.weight"), layers(f"{x}.bias")) for x in Laws._fields[1:])
     return Laws(Physics(*(tensors[name] for name in Physics._fields)), *nets)
+
+
+@cache
+def fitted() -> Laws:
+    return read_laws(FITTED)

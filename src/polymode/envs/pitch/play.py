@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from polymode.envs.pitch import running
+from polymode.envs.pitch import running, saves
 from polymode.envs.pitch.controls import pressed
 from polymode.envs.pitch.flight import flown
 from polymode.envs.pitch.geometry import (
@@ -23,6 +23,7 @@ from polymode.envs.pitch.geometry import (
 )
 from polymode.envs.pitch.laws import Laws
 from polymode.envs.pitch.race import Race, race_of
+from polymode.envs.pitch.saves import NEVER
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.situation import CONTROL, DEFLECT, KICK, Situation, situation
 from polymode.envs.pitch.state import NOBODY, Bodies, Form, State, Touch
@@ -35,10 +36,6 @@ CORRECTION, FASTEST = 2.5, 9.0
 REACH, HIGHEST = 3.5, 3.5
 # Most of a run's fitted spread is what the regression cannot foresee, and not chance.
 JITTER = 0.5
-# Not fitted, but set so that shots from all distances score about as often as in the engine.
-KEEPERS_CERTAINTY = 0.4
-# The log odds of what cannot happen.
-NEVER = -30.0
 # A role's outputs: the correction and its spread, along and across, and three log odds.
 OUTPUTS = 7
 # A ball whose velocity changes by more has been touched, or has bounced.
@@ -78,8 +75,8 @@ def prospects(
     outputs = jnp.concatenate(
         [
             laws.agent(jnp.concatenate([seen.inputs[:, agents], seen.buttons])),
-            laws.defender(seen.inputs[:, defenders]),
-            laws.keeper(seen.inputs[:, keepers]),
+            laws.defender(jnp.concatenate([seen.inputs[:, defenders], seen.threat[:, :-2]])),
+            laws.keeper(jnp.concatenate([seen.inputs[:, keepers], seen.threat[:, keepers]])),
         ],
         1,
     )
@@ -122,8 +119,8 @@ def played(
 ) -> State:
     state, race, seen, _, mean, spread, odds = prospects(laws, scenario, state, actions)
     bodies, form, players = state.bodies, Form(*state.form), scenario.players
-    uniform = jax.random.uniform(key, (6 + 2 * players, len(state.clock)), minval=1e-4)
-    (which, manner, moment), noise = uniform[:3], apart(lambda: _normal(uniform[3:]))
+    uniform = jax.random.uniform(key, (7 + 2 * players, len(state.clock)), minval=1e-4)
+    (which, manner, moment, fate), noise = uniform[:4], apart(lambda: _normal(uniform[4:]))
 
     motion = capped(
         on_pitch(seen.frame, mean + JITTER * spread * noise[3:].reshape(mean.shape)), FASTEST
@@ -132,15 +129,13 @@ def played(
     pace = 1 + jnp.where(scenario.ours, form.our_pace, form.their_pace)
     place = bodies.place + (bodies.motion + motion) / 2 * SECONDS * pace
 
-    # A keeper has a step or two to stop a shot, and fitted chances are never quite sure of either.
-    odds = odds.at[:, -2:].add(KEEPERS_CERTAINTY * (odds[:, -2:] + 2).clip(0, 2))
-    way = chosen(ways(odds), which) - 1
+    way = chosen(ways(saves.enforced(state, odds)), which) - 1
     player, kind = jnp.where(way < 0, NOBODY, way % players), way // players
     on_ball = jnp.where(way < 0, bodies.owner, player)
     kicked = kicks(laws, scenario, state, player).drawn(manner, noise[:3])
     kicked = kicked.at[:2].set(on_pitch(jnp.stack([1 + form.power, form.swerve]), kicked))
     touched = touches(laws, scenario, seen, state, on_ball, kind).drawn(manner, noise[:3])
-    struck = jnp.where(kind == KICK, kicked, touched)
+    struck = jnp.where(kind == KICK, kicked, saves.parry(state, player == players - 2, touched))
     # A loose ball is met where it passes nearest, and another struck at any moment of the step.
     met = (of_player(race.passing, on_ball) / SECONDS).clip(max=1)
     moment = jnp.where(bodies.owner == NOBODY, met, moment)
@@ -154,7 +149,8 @@ def played(
     owner = jnp.where(of_player(seen.gap, owner) < REACH, owner, NOBODY)
     # A ball that a keeper holds does not roll on into his goal.
     ball = ball.at[0].set(jnp.where(owner >= players - 2, ball[0].clip(-LENGTH, LENGTH), ball[0]))
-    return after(state, Bodies(place, motion, ball, flight, owner), player, kind)
+    state = after(state, Bodies(place, motion, ball, flight, owner), player, kind)
+    return state._replace(shot=saves.decided(laws, state, fate))
 
 
 def _normal(uniform: Array) -> Array:

@@ -7,7 +7,17 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from polymode.envs.pitch.controls import SHOT, heading
-from polymode.envs.pitch.geometry import SECONDS, Vector, dot, length, of_player, seen_along, unit
+from polymode.envs.pitch.geometry import (
+    LENGTH,
+    SECONDS,
+    Vector,
+    dot,
+    floats,
+    length,
+    of_player,
+    seen_along,
+    unit,
+)
 from polymode.envs.pitch.race import Race
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.state import NOBODY, Controls, State
@@ -16,6 +26,8 @@ from polymode.envs.pitch.state import NOBODY, Controls, State
 CONTROL, DEFLECT, KICK = range(3)
 # An agent who is further from the ball, and not in play, only follows his controller.
 NEAR = 3.0
+# The seconds by which the defence looks ahead.
+ANTICIPATION = 0.3
 
 
 class Situation(NamedTuple):
@@ -23,6 +35,8 @@ class Situation(NamedTuple):
     inputs: Float[Array, "input player env"]
     # Those of the agents' controllers.
     buttons: Float[Array, "input agent env"]
+    # How the attack stands, for everybody but the agents.
+    threat: Float[Array, "input other env"]
     # How close the ball comes to him in this step, if neither changes course.
     gap: Float[Array, "player env"]
 
@@ -91,7 +105,32 @@ def situation(scenario: Scenario, state: State, race: Race, wish: Vector) -> Sit
         *fading(state.rolling, 1, 4),
         *fading(state.clock, 2),
     ]
-    return Situation(frame, stacked(inputs), _buttons(state.controls, frame[:, agents]), gap)
+    buttons = _buttons(state.controls, frame[:, agents])
+    return Situation(frame, stacked(inputs), buttons, _threat(scenario, state, race, frame), gap)
+
+
+def _threat(scenario: Scenario, state: State, race: Race, frame: Vector) -> Array:
+    """A keeper comes out when his defenders are beaten, unless a second attacker is as near."""
+    (agents, defenders, _), (place, motion, *_) = scenario.roles, state.bodies
+    ahead, goal = place + ANTICIPATION * motion, floats([[LENGTH], [0]])
+    ranges, first = length(ahead - goal[:, None])[agents], race.seconds[agents].argmin(0)
+    helpers = jnp.where(np.arange(scenario.agents)[:, None] == first, 1e3, ranges)
+    attacker, helper = (of_player(ahead, who) for who in (first, helpers.argmin(0)))
+    distance = length(attacker - goal)
+    cover = length(ahead[:, defenders] - (attacker + goal)[:, None] / 2).min(0) - distance / 2
+    others = slice(scenario.agents, None)
+    vectors = (
+        squashed(attacker[:, None] - place[:, others], 8) * 2,
+        squashed(helper[:, None] - place[:, others], 8) * 2,
+        of_player(motion, first)[:, None] / 5,
+    )
+    inputs = [
+        *(row for vector in vectors for row in seen_along(frame[:, others], vector)),
+        *(jnp.tanh((cover - 1) / span) for span in (1.5, 6)),
+        jnp.tanh(3 * (helpers.min(0) / (distance + 1) - 1)),
+        *fading(distance, 15),
+    ]
+    return stacked(inputs) * ~scenario.ours[others]
 
 
 def _buttons(controls: Controls, frame: Vector) -> Array:
@@ -99,7 +138,7 @@ def _buttons(controls: Controls, frame: Vector) -> Array:
     return stacked(
         [
             *seen_along(frame, heading(controls.direction)),
-            *seen_along(frame, heading(controls.before) * jnp.exp(-controls.turn_age / 3)),
+            *(row for held in controls.earlier for row in seen_along(frame, heading(held))),
             *fading(controls.turn_age, 0.7, 3),
             controls.direction > 0,
             controls.sprint,

@@ -9,7 +9,7 @@ from polymode.envs.pitch.geometry import RADIUS, floats
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.stored import stored_as
 
-NOBODY, LONG_AGO = -1, 100
+NOBODY, LONG_AGO, LAGS = -1, 100, 4
 
 
 @stored_as(place="place", motion="motion", ball="ball", flight="flight", owner="owner")
@@ -25,7 +25,7 @@ class Bodies(NamedTuple):
 
 @stored_as(
     direction="direction",
-    before="before",
+    earlier="earlier",
     turn_age="turn_age",
     sprint="sprint",
     dribble="dribble",
@@ -43,8 +43,8 @@ class Controls(NamedTuple):
     """Each agent's controller. Directions and kicks are kept as their actions, with 0 for none."""
 
     direction: Int[Array, "agent env"]
-    # The direction before that one, and the steps since it changed.
-    before: Int[Array, "agent env"]
+    # Those of the last few steps, the latest first: a touch follows the one held as it began.
+    earlier: Int[Array, "lag agent env"]
     turn_age: Int[Array, "agent env"]
     sprint: Bool[Array, "agent env"]
     dribble: Bool[Array, "agent env"]
@@ -102,6 +102,7 @@ SPREAD = floats([0.02, 0.04, 0.25, 0.35, 0.4, 0.25, 0.03, 0.01])
 @stored_as(
     swing="swing",
     rolling="rolling",
+    shot="shot",
     bodies="bodies",
     controls="controls",
     touch="touch",
@@ -117,6 +118,8 @@ class State(NamedTuple):
     # for the movement that a player is in the middle of.
     swing: Float[Array, "2 player env"]
     rolling: Int[Array, " env"]
+    # Whether the ball is a shot, and whether their keeper will stop it.
+    shot: Int[Array, " env"]
     tally: Tally
     clock: Int[Array, " env"]
     form: Float[Array, "parameter env"]
@@ -127,15 +130,16 @@ def kick_off(scenario: Scenario, games: int) -> State:
     zero, each = jnp.zeros(games, jnp.int32), jnp.zeros((scenario.agents, games), jnp.int32)
     place = jnp.broadcast_to(scenario.homes, (2, scenario.players, games))
     ball = jnp.broadcast_to(floats([*scenario.ball, RADIUS])[:, None], (3, games))
-    off, never = each.astype(bool), each + LONG_AGO
+    off, never, lags = each.astype(bool), each + LONG_AGO, jnp.stack([each] * LAGS)
     return State(
         Bodies(place, jnp.zeros_like(place), ball, jnp.zeros_like(ball), zero + NOBODY),
         Controls(
-            each, each, never, off, off, each, each, each, each, each, off, each, never, never
+            each, lags, never, off, off, each, each, each, each, each, off, each, never, never
         ),
         Touch(zero + NOBODY, zero, zero + LONG_AGO),
         jnp.zeros_like(place),
         zero + LONG_AGO,
+        zero,
         Tally(zero, zero + NOBODY, zero, zero, zero),
         zero,
         jnp.zeros((len(SPREAD), games)),

@@ -92,7 +92,7 @@ def kicks(laws: Laws, scenario: Scenario, state: State, player: Array) -> Strike
         squashed(ball[:2] - of_player(place, player), 0.5),
         squashed(flight[:2], 5),
         floats([[1], [0]]),
-        heading(controls.before) * jnp.exp(-controls.turn_age / 3),
+        *map(heading, controls.earlier),
     )
     inputs = [
         *(row for vector in vectors for row in seen_along(frame, vector[:, None])),

@@ -28,6 +28,7 @@ from polymode.envs.adapters.football.simulator import ACTIONS
 from polymode.envs.pitch.scenarios import SCENARIOS
 
 EPISODES, EVAL_SEED = 200, 1
+PLAYS = {"pitch": ["pitch"], "football": ["football"], "greedy": ["football", "--greedy"]}
 
 
 def compare(name: str) -> None:
@@ -62,10 +63,10 @@ def speed(names: list[str]) -> Iterator[tuple]:
 
 def _scores(folder: Path, name: str) -> Figures:
     found = {}
-    for family in "pitch", "football":
-        options = "--env", f"{family}:{name}", "--episodes", EPISODES, "--seed", EVAL_SEED
+    for label, (family, *more) in PLAYS.items():
+        options = "--env", f"{family}:{name}", "--episodes", EPISODES, "--seed", EVAL_SEED, *more
         played = LEDGER.answer("eval", folder, *options)
-        found[family] = {key: round(played[key], 3) for key in ("win_rate", "passes")}
+        found[label] = {key: round(played[key], 3) for key in ("win_rate", "passes")}
     return found
 
 
@@ -93,26 +94,18 @@ def run(names: list[str], seeds: list[int], stages: int) -> None:
 
 
 def table(names: list[str]) -> Iterator[tuple]:
-    yield (
-        "`polymode`",
-        "Steps",
-        "Goals in the model",
-        "In the engine",
-        "Passes there",
-        "CPU-minutes",
-    )
-    for command in (own for name in names for own in _commands(name)):
-        if runs := LEDGER.runs(command):
-            yield (
-                f"`{command}`",
-                f"{round(runs[0]['steps'] / 1e6, 1):g}M",
-                *(
-                    ", ".join(f"{x[own]['win_rate']:.0%}" for x in runs)
-                    for own in ("pitch", "football")
-                ),
-                ", ".join(f"{x['football']['passes']:.1f}" for x in runs),
-                f"{max(x['cpu_seconds'] for x in runs) / 60:.1f}",
-            )
+    scores = "Goals in the model", "In the engine", "There, greedy", "Passes there"
+    yield "Scenario", "Trained in", *scores, "CPU-minutes"
+    for name in names:
+        for stage, command in zip(("The model", "Then the engine"), _commands(name), strict=True):
+            if runs := LEDGER.runs(command):
+                yield (
+                    f"`{name}`",
+                    f"{stage}, {round(runs[0]['steps'], -4):,} steps",
+                    *(", ".join(f"{x[own]['win_rate']:.1%}" for x in runs) for own in PLAYS),
+                    ", ".join(f"{x['football']['passes']:.1f}" for x in runs),
+                    f"{max(x['cpu_seconds'] for x in runs) / 60:.1f}",
+                )
 
 
 if __name__ == "__main__":

@@ -26,8 +26,7 @@ class Comparison:
     def __init__(self, scenario: str, games: Games) -> None:
         self.pitch, self.games = Pitch(scenario, uncertainty=0), games
         self.steps, self._step = replayed(self.pitch.scenario, games), jax.jit(self.pitch.step)
-        ends = np.flatnonzero(games.last)
-        self.ends = ends[np.searchsorted(ends, np.arange(len(games.clock)))]
+        self.ends = games.ends
 
     def _played(self, rows: np.ndarray, steps: int) -> Iterator[tuple]:
         state = self.steps.take(rows).state

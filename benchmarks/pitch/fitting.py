@@ -65,7 +65,7 @@ def _shoved(scenario: Scenario, steps: Steps, shoves: jax.Array) -> tuple[Steps,
     """
     now = steps.state.bodies
     race = race_of(scenario, now)
-    keepers = np.arange(scenario.players)[:, None] >= scenario.players - 2
+    keepers = scenario.keeps_goal
     shoved = (race.in_play & (race.seconds < 1.5) | keepers) & shoves.any((0, 1))
     aside, drift, swing = shoves * shoved * SHOVES[:, None, None, None]
     soon = (race.seconds + 0.3).clip(max=1.5)

@@ -30,6 +30,12 @@ class Games(NamedTuple):
         return self.action[:, 0] < 0
 
     @property
+    def ends(self) -> np.ndarray:
+        """For each row, the last of its episode."""
+        ends = np.flatnonzero(self.last)
+        return ends[np.searchsorted(ends, np.arange(len(self.clock)))]
+
+    @property
     def restarted(self) -> np.ndarray:
         """After a goal or a whistle, the engine shows everybody at a new place."""
         return self.last & ((self.state[:, MODE] == 0) | ~self.state[:, BALL : BALL + 2].any(1))

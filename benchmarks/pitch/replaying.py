@@ -12,7 +12,7 @@ from polymode.envs.pitch.geometry import SECONDS, length, of_player
 from polymode.envs.pitch.laws import Physics
 from polymode.envs.pitch.observation import bodies_in
 from polymode.envs.pitch.play import REACH, after, ordered
-from polymode.envs.pitch.saves import KEEPER, is_shot
+from polymode.envs.pitch.saves import is_shot
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.situation import CONTROL, DEFLECT, KICK
 from polymode.envs.pitch.state import NOBODY, Bodies, State, kick_off
@@ -60,11 +60,10 @@ def _touch(scenario: Scenario, state: State, then: Bodies) -> tuple[jax.Array, j
 
 def shots(scenario: Scenario, games: Games, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
     """The rows at which a shot has just left, if no outfield player blocks it; and which score."""
-    state, ends, found = steps.state, np.flatnonzero(games.last), {}
-    keeper = scenario.players + KEEPER
+    state, ends, keeper, found = steps.state, games.ends, scenario.keeper, {}
     played = (state.touch.age == 0) & (state.touch.player != keeper) & ~games.last
     for row in np.flatnonzero(played & is_shot(state.bodies)):
-        end = ends[np.searchsorted(ends, row)]
+        end = ends[row]
         later = [player for player in steps.player[row:end] if player != NOBODY]
         if later[:1] in ([], [keeper]):
             found[row] = games.won[end] and set(later) <= {keeper}

@@ -12,7 +12,7 @@ from polymode.envs.adapters.football import simulator as engine
 from polymode.envs.adapters.football.painter import FootballPainter
 from polymode.envs.base import Behaviour, Environment, ending
 from polymode.envs.pitch.geometry import BAR, LENGTH, POST, RADIUS, UNITS, WIDTH, of_player
-from polymode.envs.pitch.laws import fitted
+from polymode.envs.pitch.laws import Laws, fitted
 from polymode.envs.pitch.observation import shown
 from polymode.envs.pitch.play import played
 from polymode.envs.pitch.scenarios import SCENARIOS
@@ -35,9 +35,15 @@ class Pitch(Environment[State]):
 
     painter = PitchPainter
 
-    def __init__(self, scenario: str, checkpoints: bool = True, uncertainty: float = 1.0) -> None:
+    def __init__(
+        self,
+        scenario: str,
+        checkpoints: bool = True,
+        uncertainty: float = 1.0,
+        laws: Laws | None = None,
+    ) -> None:
         self.scenario, self.spec = SCENARIOS[scenario], engine.spec_of(scenario)
-        self.shaped, self.uncertainty, self.laws = checkpoints, uncertainty, fitted()
+        self.shaped, self.uncertainty, self.laws = checkpoints, uncertainty, laws or fitted()
 
     def reset(self, key: PRNGKeyArray, games: int) -> State:
         draws = jax.random.uniform(key, (len(SPREAD), games), minval=-(3**0.5), maxval=3**0.5)

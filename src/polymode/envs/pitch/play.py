@@ -24,7 +24,7 @@ from polymode.envs.pitch.geometry import (
 from polymode.envs.pitch.laws import Laws
 from polymode.envs.pitch.race import Race, race_of
 from polymode.envs.pitch.saves import NEVER
-from polymode.envs.pitch.scenarios import Scenario
+from polymode.envs.pitch.scenarios import KEEPER, Scenario
 from polymode.envs.pitch.situation import CONTROL, DEFLECT, KICK, Situation, situation
 from polymode.envs.pitch.state import NOBODY, Bodies, Form, State, Touch
 from polymode.envs.pitch.touches import chosen, kicks, touches
@@ -75,7 +75,7 @@ def prospects(
     outputs = jnp.concatenate(
         [
             laws.agent(jnp.concatenate([seen.inputs[:, agents], seen.buttons])),
-            laws.defender(jnp.concatenate([seen.inputs[:, defenders], seen.threat[:, :-2]])),
+            laws.defender(jnp.concatenate([seen.inputs[:, defenders], seen.threat[:, :KEEPER]])),
             laws.keeper(jnp.concatenate([seen.inputs[:, keepers], seen.threat[:, keepers]])),
         ],
         1,
@@ -85,7 +85,7 @@ def prospects(
     scripted = running.accelerated(laws.physics, bodies.motion, wish, is_agent & ~race.in_play)
     mean = seen_along(seen.frame, scripted) + CORRECTION * jnp.tanh(outputs[:2] / CORRECTION)
 
-    others = jnp.where(number >= scenario.players - 2, form.keepers_touch, form.their_touch)
+    others = jnp.where(scenario.keeps_goal, form.keepers_touch, form.their_touch)
     ours = jnp.stack([form.our_touch, -form.our_touch, form.readiness])[:, None]
     odds = outputs[4:] - 3 + jnp.where(is_agent, ours, others)
     possible = owns | (seen.gap < REACH) & (bodies.ball[2] < HIGHEST)
@@ -135,7 +135,7 @@ def played(
     kicked = kicks(laws, scenario, state, player).drawn(manner, noise[:3])
     kicked = kicked.at[:2].set(on_pitch(jnp.stack([1 + form.power, form.swerve]), kicked))
     touched = touches(laws, scenario, seen, state, on_ball, kind).drawn(manner, noise[:3])
-    struck = jnp.where(kind == KICK, kicked, saves.parry(state, player == players - 2, touched))
+    struck = jnp.where(kind == KICK, kicked, saves.parry(state, player == scenario.keeper, touched))
     # A loose ball is met where it passes nearest, and another struck at any moment of the step.
     met = (of_player(race.passing, on_ball) / SECONDS).clip(max=1)
     moment = jnp.where(bodies.owner == NOBODY, met, moment)
@@ -148,7 +148,8 @@ def played(
     owner = jnp.where((kind == DEFLECT) | (kind == KICK), NOBODY, on_ball)
     owner = jnp.where(of_player(seen.gap, owner) < REACH, owner, NOBODY)
     # A ball that a keeper holds does not roll on into his goal.
-    ball = ball.at[0].set(jnp.where(owner >= players - 2, ball[0].clip(-LENGTH, LENGTH), ball[0]))
+    held = owner >= scenario.keeper
+    ball = ball.at[0].set(jnp.where(held, ball[0].clip(-LENGTH, LENGTH), ball[0]))
     state = after(state, Bodies(place, motion, ball, flight, owner), player, kind)
     return state._replace(shot=saves.decided(laws, state, fate))
 

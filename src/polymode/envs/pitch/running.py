@@ -51,8 +51,12 @@ def accelerated(physics: Physics, motion: Vector, wish: Vector, steering: ArrayL
 def homing(scenario: Scenario, bodies: Bodies, race: Race, course: Vector) -> Vector:
     """The change to a new `course` that takes a player exactly to a loose ball within his reach."""
     needed = bodies.motion + race.miss / jnp.maximum(race.passing, SECONDS)
-    outfield = np.arange(scenario.players)[:, None] < scenario.players - 2
-    homes = race.in_play & outfield & (bodies.owner == NOBODY) & (race.passing < _HOMING_SECONDS)
+    homes = (
+        race.in_play
+        & ~scenario.keeps_goal
+        & (bodies.owner == NOBODY)
+        & (race.passing < _HOMING_SECONDS)
+    )
     slack = _SWERVE + _SWERVE_RATE * race.passing
     homes &= (
         (length(needed - bodies.motion) < slack)

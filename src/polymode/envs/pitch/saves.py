@@ -22,11 +22,12 @@ from polymode.envs.pitch.geometry import (
     unit,
 )
 from polymode.envs.pitch.laws import Laws, Physics
+from polymode.envs.pitch.scenarios import KEEPER
 from polymode.envs.pitch.situation import KICK, fading, stacked
 from polymode.envs.pitch.state import NOBODY, Bodies, Form, State
 
-NO_SHOT, SAVED, BEATEN = range(3)
-KEEPER = -2
+# A shot's fates. Any other ball has 0.
+SAVED, BEATEN = 1, 2
 # A shot is at least this fast, and passes no further outside the frame.
 SPEED, MARGIN = 14.0, 0.4
 # The log odds of what cannot happen, and of what must.

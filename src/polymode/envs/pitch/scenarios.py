@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from polymode.envs.pitch.geometry import LENGTH, Vector, floats
 
 Point = tuple[float, float]
+# The index of theirs. Ours follows.
+KEEPER = -2
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,16 @@ class Scenario:
     @property
     def roles(self) -> tuple[slice, slice, slice]:
         """The agents, the defenders and the keepers."""
-        return slice(self.agents), slice(self.agents, -2), slice(-2, None)
+        return slice(self.agents), slice(self.agents, KEEPER), slice(KEEPER, None)
+
+    @property
+    def keeper(self) -> int:
+        """The number of theirs."""
+        return self.players + KEEPER
+
+    @cached_property
+    def keeps_goal(self) -> NDArray[np.bool_]:
+        return np.arange(self.players)[:, None] >= self.keeper
 
     @cached_property
     def homes(self) -> Vector:

@@ -118,7 +118,7 @@ def touches(
     laws: Laws, scenario: Scenario, seen: Situation, state: State, player: Array, kind: Array
 ) -> Strikes:
     """`kind` is any other number while he keeps the ball at his feet."""
-    frame, keeper = of_player(seen.frame, player), player >= scenario.players - 2
+    frame, keeper = of_player(seen.frame, player), player >= scenario.keeper
     facts = stacked([kind == CONTROL, kind == DEFLECT, player < scenario.agents, keeper])
     inputs = [of_player(seen.inputs, player), of_player(seen.buttons, player), facts]
     outputs = laws.touch(jnp.concatenate(inputs)).reshape(OUTPUTS, MANNERS, -1)

@@ -4,6 +4,7 @@ python -m benchmarks.pitch fit [NAME ...] [--rounds N]   record games, and rewri
 python -m benchmarks.pitch compare [NAME ...]            movement, passes and shots, on new games
 python -m benchmarks.pitch speed [NAME ...]              steps a second
 python -m benchmarks.pitch run [NAME ...] [--seeds S...] train in the model, and go on in the engine
+python -m benchmarks.pitch passing [--seeds S...]        look for a passing game in 3 against 1
 python -m benchmarks.pitch table                         the scores of those runs
 
 Recordings and runs are kept, so `fit` and `run` go on from where they were stopped.
@@ -13,22 +14,19 @@ import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.ledger import Figures, markdown
+from benchmarks.ledger import markdown
 from benchmarks.peers.random_play import best_rate
+from benchmarks.pitch import passing, transfer
 from benchmarks.pitch.comparing import Comparison
 from benchmarks.pitch.recording import Games, record, scripted
-from benchmarks.pitch.rounds import LEDGER, THREE, UNSEEN, fit_in_rounds, recorded
+from benchmarks.pitch.rounds import UNSEEN, fit_in_rounds, recorded
 from benchmarks.stepping import ours
 from polymode.envs.adapters.football.family import read_scenario
 from polymode.envs.adapters.football.simulator import ACTIONS
 from polymode.envs.pitch.scenarios import SCENARIOS
-
-EPISODES, EVAL_SEED = 200, 1
-PLAYS = {"pitch": ["pitch"], "football": ["football"], "greedy": ["football", "--greedy"]}
 
 
 def compare(name: str) -> None:
@@ -61,56 +59,9 @@ def speed(names: list[str]) -> Iterator[tuple]:
         yield f"`{name}`", f"{model:,.0f}", f"{engine:.0f}", f"{model / engine:,.0f}"
 
 
-def _scores(folder: Path, name: str) -> Figures:
-    found = {}
-    for label, (family, *more) in PLAYS.items():
-        options = "--env", f"{family}:{name}", "--episodes", EPISODES, "--seed", EVAL_SEED, *more
-        played = LEDGER.answer("eval", folder, *options)
-        found[label] = {key: round(played[key], 3) for key in ("win_rate", "passes")}
-    return found
-
-
-def measured(command: str, name: str, more: tuple, seed: int, folder: Path) -> Figures:
-    return LEDGER.trained(command, seed, folder, *more) | _scores(folder, name)
-
-
-def _commands(name: str) -> tuple[str, str]:
-    """Training in the model, and then from its weights for about 15 minutes in the engine."""
-    steps = 50_000 if SCENARIOS[name].agents > 3 else 170_000
-    settings = "width=64 critic_width=128 lr=0.0005 barrier=0.001 gamma=0.997 evals=1 workers=1"
-    return (
-        f"train pitch:{name} pg-id",
-        f"train football:{name} pg-id --steps {steps} --set {settings}",
-    )
-
-
-def run(names: list[str], seeds: list[int], stages: int) -> None:
-    for seed in seeds:
-        for name in (own for own in names if seed == 0 or own == THREE):
-            warm = "--init", LEDGER.out / f"0-{name}-{seed}"
-            for stage, command in enumerate(_commands(name)[:stages]):
-                measure = partial(measured, command, name, warm * stage, seed)
-                LEDGER.fill(command, seed, f"{stage}-{name}", measure)
-
-
-def table(names: list[str]) -> Iterator[tuple]:
-    scores = "Goals in the model", "In the engine", "There, greedy", "Passes there"
-    yield "Scenario", "Trained in", *scores, "CPU-minutes"
-    for name in names:
-        for stage, command in zip(("The model", "Then the engine"), _commands(name), strict=True):
-            if runs := LEDGER.runs(command):
-                yield (
-                    f"`{name}`",
-                    f"{stage}, {round(runs[0]['steps'], -4):,} steps",
-                    *(", ".join(f"{x[own]['win_rate']:.1%}" for x in runs) for own in PLAYS),
-                    ", ".join(f"{x['football']['passes']:.1f}" for x in runs),
-                    f"{max(x['cpu_seconds'] for x in runs) / 60:.1f}",
-                )
-
-
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
-    parser.add_argument("action", choices=["fit", "compare", "speed", "run", "table"])
+    parser.add_argument("action", choices=["fit", "compare", "speed", "run", "passing", "table"])
     parser.add_argument("names", nargs="*", metavar="NAME", help="scenarios; all by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--anew", action="store_true", help="fit: do not start from today's laws")
@@ -121,9 +72,13 @@ if __name__ == "__main__":
     if arguments.action == "fit":
         fit_in_rounds(chosen, arguments.rounds, arguments.anew)
     elif arguments.action == "run":
-        run(chosen, arguments.seeds, 1 if arguments.model_only else 2)
+        transfer.run(chosen, arguments.seeds, 1 if arguments.model_only else 2)
+    elif arguments.action == "passing":
+        passing.run(arguments.seeds)
+    elif arguments.action == "speed":
+        print(markdown(speed(chosen)))
     elif arguments.action == "compare":
         for scenario in chosen:
             compare(scenario)
     else:
-        print(markdown((speed if arguments.action == "speed" else table)(chosen)))
+        print(markdown(transfer.table(chosen)), markdown(passing.table()), sep="\n\n")

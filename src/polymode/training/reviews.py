@@ -52,7 +52,9 @@ def reviewed(
         method.settings.tolerance,
         admitted=STILL_LEARNING if done < ROUNDS else None,
     )
-    kept = [mode[0] for mode in found.modes]
+    # Strategies that were paid to differ in their events stay, even within one mode.
+    leaders = learner.events.unlike if learner.events else lambda mode: mode[:1]
+    kept = [strategy for mode in found.modes for strategy in leaders(mode)]
     if kept and done >= ROUNDS - 1:
         learner = method.reduced_to(learner, kept)
     elif kept:

@@ -52,6 +52,15 @@ def _presets(spec: Spec) -> Presets:
                 "entropy_final_share": 0.2,
                 "barrier": 0.01,
             },
+            # Strategies differ most in how often the ball changes hands. Many passes take long.
+            "discover": {
+                "steps": 24_000_000,
+                "strategies": 6,
+                "separate": False,
+                "events": 3.0,
+                "gamma": 0.999,
+                "tolerance": 0.5,
+            },
             **{name: engine[name] for name in ("pg-ar", "value", "replay", "cds")},
         }
     )

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from polymode.methods.base import Metrics
 from polymode.methods.ops.crowding import EpisodeTracker, crowding_among
+from polymode.methods.ops.events import Events, EventsWeight
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
 from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
@@ -45,6 +46,7 @@ class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
         ),
         Earlier(0.0),
     ] = 0.3
+    events: EventsWeight = 0.0
 
     @property
     def sees_endings(self) -> bool:
@@ -62,11 +64,13 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         return AutoRegressiveActor(self.task, self.network_config(), random_order, rng)
 
     def init(self, model: tuple, example: View) -> PPOState:
-        state = super().init(model, example)
+        state, settings = super().init(model, example), self.settings
         # In a single step, the joint entropy is all that there is to spread.
-        if is_off(self.settings.crowding) or self.task.spec.max_steps == 1:
+        if (is_off(settings.crowding) and is_off(settings.events)) or self.task.spec.max_steps == 1:
             return state
-        return state._replace(diversity=EpisodeTracker.empty(self.task, self.settings.num_envs))
+        events = None if is_off(settings.events) else Events.empty(self.task, settings.num_envs)
+        tracker = EpisodeTracker.empty(self.task, settings.num_envs)
+        return state._replace(diversity=tracker, events=events)
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
@@ -83,14 +87,24 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         # Centred, or the bonus would pay the team for dragging an episode out.
         rewards = trajectory.rewards + temperature * (surprise - joint_entropy)
         if state.diversity is not None:
-            tracker, signatures = state.diversity.followed(self.task, trajectory)
-            weight = self.settings.crowding * LAST_CROWDING ** jnp.minimum(progress, 1)
-            rewards -= weight * tracker.gain(self.settings.gamma) * crowding_among(signatures)
-            state = state._replace(diversity=tracker)
+            state, cost = self._costs(state, trajectory, progress)
+            rewards -= cost
         state, metrics = super().update(
             state._replace(reward_gaps=gaps), trajectory._replace(rewards=rewards), key, progress
         )
         return state, metrics | {"joint_entropy": joint_entropy, "temperature": temperature}
+
+    def _costs(self, state: PPOState, steps: Trajectory, progress: Array) -> tuple[PPOState, Array]:
+        """What each row's reward loses for being like other episodes."""
+        tracker, signatures = state.diversity.followed(self.task, steps)
+        gain, cost = tracker.gain(self.settings.gamma), jnp.zeros_like(steps.rewards)
+        if not is_off(self.settings.crowding):
+            weight = self.settings.crowding * LAST_CROWDING ** jnp.minimum(progress, 1)
+            cost = weight * gain * crowding_among(signatures)
+        if state.events is not None:
+            events, more = state.events.costs(steps, signatures, progress)
+            state, cost = state._replace(events=events), cost + self.settings.events * gain * more
+        return state._replace(diversity=tracker), cost
 
     def log_ratios(
         self, actor: StochasticActor, samples: Minibatch, memory: Any

@@ -21,6 +21,7 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
+from polymode.methods.ops.events import Events, EventsWeight
 from polymode.methods.ops.flows import cost_of_following
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
@@ -66,11 +67,12 @@ class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
     separate: Annotated[
         bool, about("a learner for each strategy, where one would learn a single routine for all")
     ] = False
+    events: EventsWeight = 0.0
 
     @property
     def first_rounds(self) -> int:
-        """These pass without a review. A new network could not catch up in a short round."""
-        return ROUNDS - 1 if self.separate else FIRST_ROUNDS
+        """These pass without a review. A new network or a new skill needs a long round."""
+        return ROUNDS - 1 if self.separate or not is_off(self.events) else FIRST_ROUNDS
 
     @property
     def latents(self) -> int:
@@ -122,7 +124,9 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, bool),
         )
         init = self._learners.init if self._learners else super().init
-        return init(model, example)._replace(diversity=population)
+        games = self.settings.num_envs
+        events = None if is_off(self.settings.events) else Events.empty(self.task, games)
+        return init(model, example)._replace(diversity=population, events=events)
 
     def act(
         self, state: PPOState, view: View, memory: Any, key: PRNGKeyArray, progress: Array
@@ -139,11 +143,11 @@ class Discover(PPO[DiscoverSettings]):
             trajectory = self._learners.labelled(trajectory)
         else:
             progress = jnp.interp(rounds, *np.array(SCHEDULE, np.float32).T)
-        if not is_off(self.settings.crowding):
-            population, cost = self._costs(state.diversity, trajectory, rounds)
-            state = state._replace(diversity=population)
+        if not is_off(self.settings.crowding) or state.events is not None:
+            state, cost = self._costs(state, trajectory, rounds)
             trajectory = trajectory._replace(rewards=trajectory.rewards - cost)
-            metrics = {"crowding_cost": masked_mean(cost, trajectory.played)}
+            # Its size, because the costs are centred.
+            metrics = {"crowding_cost": masked_mean(jnp.abs(cost), trajectory.played)}
         update = self._learners.update if self._learners else super().update
         state, own = update(state, trajectory, key, progress)
         return state, own | metrics
@@ -155,23 +159,29 @@ class Discover(PPO[DiscoverSettings]):
         polishing = progress > SCHEDULE[-2][1]
         return super().actor_loss(actor, samples, memory, jnp.where(polishing, 1, progress))
 
-    def _costs(
-        self, population: Population, steps: Trajectory, rounds: Array
-    ) -> tuple[Population, Array]:
-        """What each row's reward loses, which fades out within each round."""
-        first = self.settings.first_rounds
+    def _costs(self, state: PPOState, steps: Trajectory, rounds: Array) -> tuple[PPOState, Array]:
+        """What each row's reward loses. The part for crowding fades out within each round."""
+        first, population = self.settings.first_rounds, state.diversity
         phase = jnp.where(rounds < first, rounds / first, rounds % 1)
         weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
-        if self._learners:
-            return population, weight * cost_of_following(steps)
+        if self._learners and state.events is None:
+            return state, weight * cost_of_following(steps)
         tracker, signatures = population.tracker.followed(self.task, steps)
-        population, crowding = jax.lax.cond(
-            signatures.ended.any(),
-            lambda own: self._crowding(own, steps, signatures),
-            lambda own: (own, jnp.zeros(signatures.ended.shape)),
-            population._replace(tracker=tracker),
-        )
-        return population, weight * tracker.gain(self.settings.gamma) * crowding
+        gain, population = tracker.gain(self.settings.gamma), population._replace(tracker=tracker)
+        if self._learners:
+            cost = weight * cost_of_following(steps)
+        else:
+            population, crowding = jax.lax.cond(
+                signatures.ended.any(),
+                lambda own: self._crowding(own, steps, signatures),
+                lambda own: (own, jnp.zeros(signatures.ended.shape)),
+                population,
+            )
+            cost = weight * gain * crowding
+        if state.events is not None:
+            events, more = state.events.costs(steps, signatures, rounds / ROUNDS, LOYALTY)
+            state, cost = state._replace(events=events), cost + self.settings.events * gain * more
+        return state._replace(diversity=population), cost
 
     def _crowding(
         self, population: Population, steps: Trajectory, signatures: Signatures
@@ -223,12 +233,14 @@ class Discover(PPO[DiscoverSettings]):
         """Those `kept` come first, and the other strategies repeat them."""
         order = np.resize(kept, self.settings.strategies)
         population = state.diversity.reordered(order, np.ones(len(order), bool))
+        events = state.events and state.events.reordered(order)
         if self._learners:
-            return self._learners.reordered(state, order)._replace(diversity=population)
+            state = self._learners.reordered(state, order)
+            return state._replace(diversity=population, events=events)
         model: Any = state.actor.model
         # The optimiser's moments belong to the strategies that stood in these places before.
         actor = with_optimiser(model.reordered(order.tolist()))
-        return state._replace(actor=actor, diversity=population)
+        return state._replace(actor=actor, diversity=population, events=events)
 
 
 def _near(ring: Array, shares: Array, variances: Array, relevance: Array, rows: Array) -> Array:

@@ -75,7 +75,8 @@ class Learners:
 
         keys = jax.random.split(key, len(self._games))
         after, metrics = jax.lax.map(one, (_apart(state), self._games, keys))
-        return _joined(after)._replace(diversity=state.diversity), jax.tree.map(jnp.mean, metrics)
+        after = _joined(after)._replace(diversity=state.diversity, events=state.events)
+        return after, jax.tree.map(jnp.mean, metrics)
 
     def reordered(self, state: PPOState, order: np.ndarray) -> PPOState:
         return _joined(jax.tree.map(lambda x: jnp.asarray(np.asarray(x)[order]), _apart(state)))
@@ -89,4 +90,4 @@ def _joined(states: Any) -> PPOState:
 
 def _apart(state: Any) -> PPOState:
     actor = state.actor._replace(model=state.actor.model.networks)
-    return state._replace(actor=actor, diversity=None)
+    return state._replace(actor=actor, diversity=None, events=None)

@@ -89,6 +89,7 @@ Options = TypeVar("Options", bound=PPOSettings)
     reward_gaps="reward_gaps",
     critic_memory="critic_memory",
     diversity="diversity",
+    events="events",
 )
 class PPOState(NamedTuple):
     actor: Trained[StochasticActor]
@@ -101,6 +102,7 @@ class PPOState(NamedTuple):
     critic_memory: Any = None
     # What a method knows of its recent episodes, if it pays for differing from them.
     diversity: Any = None
+    events: Any = None
 
 
 class Minibatch(NamedTuple):

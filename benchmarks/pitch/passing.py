@@ -1,0 +1,41 @@
+"""Teams that score after many passes, though no reward counts them."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.ledger import Figures
+from benchmarks.pitch.rounds import LEDGER, THREE
+from benchmarks.pitch.transfer import PLAYS, measured, played, scores
+
+AUTOREGRESSIVE = f"train pitch:{THREE} pg-ar --steps 24e6 --set events=3 gamma=0.999"
+DISCOVER = f"discover pitch:{THREE}"
+# The share of episodes in which a strategy must score.
+ENOUGH = 0.5
+# The strategy is chosen on other episodes than those that are reported.
+CHOOSING = "--episodes", 1000, "--seed", 2
+
+
+def discovered(seed: int, folder: Path) -> Figures:
+    """Of the strategies that score often enough in the model, the one that passes most."""
+    cost = LEDGER.trained(DISCOVER, seed, folder)
+    kept = range(json.loads((folder / "result.json").read_text())["distinct"])
+    each = [played(folder, "pitch", THREE, "--strategy", own, *CHOOSING) for own in kept]
+    chosen = max(kept, key=lambda own: (min(each[own]["win_rate"], ENOUGH), each[own]["passes"]))
+    return cost | {"kept": each, "strategy": chosen} | scores(folder, THREE, "--strategy", chosen)
+
+
+def run(seeds: list[int]) -> None:
+    for seed in seeds:
+        measure = partial(measured, AUTOREGRESSIVE, THREE, (), seed)
+        LEDGER.fill(AUTOREGRESSIVE, seed, "passing-pg-ar", measure)
+        LEDGER.fill(DISCOVER, seed, "passing-discover", partial(discovered, seed))
+
+
+def table() -> Iterator[tuple]:
+    yield "Method", "Goals and passes in the model", "In the engine", "There, greedy", "CPU-minutes"
+    for method, command in ("pg-ar", AUTOREGRESSIVE), ("discover", DISCOVER):
+        for x in LEDGER.runs(command):
+            cells = (f"{x[own]['win_rate']:.1%}, {x[own]['passes']:.1f}" for own in PLAYS)
+            yield f"`{method}`", *cells, f"{x['cpu_seconds'] / 60:.0f}"

@@ -1,0 +1,63 @@
+"""Policies that are trained in the model, played in the engine and then trained on there."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.ledger import Figures
+from benchmarks.pitch.rounds import LEDGER, THREE
+from polymode.envs.pitch.scenarios import SCENARIOS
+
+EPISODES, EVAL_SEED = 200, 1
+PLAYS = {"pitch": ["pitch"], "football": ["football"], "greedy": ["football", "--greedy"]}
+
+
+def played(folder: Path, family: str, name: str, *more: object) -> Figures:
+    options = "--env", f"{family}:{name}", "--episodes", EPISODES, "--seed", EVAL_SEED, *more
+    found = LEDGER.answer("eval", folder, *options)
+    return {key: round(found[key], 3) for key in ("win_rate", "passes")}
+
+
+def scores(folder: Path, name: str, *options: object) -> Figures:
+    return {
+        label: played(folder, family, name, *more, *options)
+        for label, (family, *more) in PLAYS.items()
+    }
+
+
+def measured(command: str, name: str, more: tuple, seed: int, folder: Path) -> Figures:
+    return LEDGER.trained(command, seed, folder, *more) | scores(folder, name)
+
+
+def _commands(name: str) -> tuple[str, str]:
+    """Training in the model, and then from its weights for about 15 minutes in the engine."""
+    steps = 50_000 if SCENARIOS[name].agents > 3 else 170_000
+    settings = "width=64 critic_width=128 lr=0.0005 barrier=0.001 gamma=0.997 evals=1 workers=1"
+    return (
+        f"train pitch:{name} pg-id",
+        f"train football:{name} pg-id --steps {steps} --set {settings}",
+    )
+
+
+def run(names: list[str], seeds: list[int], stages: int) -> None:
+    for seed in seeds:
+        for name in (own for own in names if seed == 0 or own == THREE):
+            warm = "--init", LEDGER.out / f"0-{name}-{seed}"
+            for stage, command in enumerate(_commands(name)[:stages]):
+                measure = partial(measured, command, name, warm * stage, seed)
+                LEDGER.fill(command, seed, f"{stage}-{name}", measure)
+
+
+def table(names: list[str]) -> Iterator[tuple]:
+    scores = "Goals in the model", "In the engine", "There, greedy", "Passes there"
+    yield "Scenario", "Trained in", *scores, "CPU-minutes"
+    for name in names:
+        for stage, command in zip(("The model", "Then the engine"), _commands(name), strict=True):
+            if runs := LEDGER.runs(command):
+                yield (
+                    f"`{name}`",
+                    f"{stage}, {round(runs[0]['steps'], -4):,} steps",
+                    *(", ".join(f"{x[own]['win_rate']:.1%}" for x in runs) for own in PLAYS),
+                    ", ".join(f"{x['football']['passes']:.1f}" for x in runs),
+                    f"{max(x['cpu_seconds'] for x in runs) / 60:.1f}",
+                )

@@ -103,16 +103,30 @@ def cooked(layout: str, seed: int, folder: Path) -> Figures:
     return cost | {"distinct": found["distinct"], "true": _count(ways), "returns": returns}
 
 
+def _strangers(layout: str) -> list[Path]:
+    folders = {seed: LEDGER.out / f"{layout}-stranger-{seed}" for seed in STRANGERS}
+    for seed, folder in folders.items():
+        LEDGER.trained(_overcooked("train", layout, "pg-id"), seed, folder)
+    return [*folders.values()]
+
+
 def responded(layout: str, seed: int, folder: Path) -> Figures:
     """It trains with that seed's discovery alone."""
     command, team = _overcooked("train", layout, "pg-id"), LEDGER.out / f"{layout}-{seed}"
     LEDGER.trained(_overcooked("discover", layout), seed, team)
-    cost, scores = LEDGER.trained(command, seed, folder, "--partners", team), []
-    for other in STRANGERS:
-        LEDGER.trained(command, other, stranger := LEDGER.out / f"{layout}-stranger-{other}")
-        played = LEDGER.answer("eval", folder, "--partner", stranger, "--episodes", 200)
-        scores.append(round(played["return"], 1))
-    return cost | {"scores": scores}
+    cost = LEDGER.trained(command, seed, folder, "--partners", team)
+    played = (
+        LEDGER.answer("eval", folder, "--partner", other, "--episodes", 200)
+        for other in _strangers(layout)
+    )
+    return cost | {"scores": [round(own["return"], 1) for own in played]}
+
+
+def cooked_apart(layout: str, _: Path) -> Figures:
+    """The strangers are independent seeds, which together take about as long as a discovery."""
+    runs = _strangers(layout)
+    seconds = round(sum(LEDGER.cost(run)["cpu_seconds"] for run in runs))
+    return {"true": _count(truths.true_modes(runs, truths.way_round)), "cpu_seconds": seconds}
 
 
 def run(names: list[str], seeds: list[int]) -> None:
@@ -132,6 +146,9 @@ def run(names: list[str], seeds: list[int]) -> None:
     for task in tasks:
         if len(LEDGER.runs(f"discover {task.env}")) == SEEDS:
             LEDGER.fill(f"seeds {task.env}", 0, f"{task.name}-seeds", partial(independent, task))
+    for layout in KITCHENS:
+        if f"{layout}-response" in names:
+            LEDGER.fill(f"{layout}-seeds", 0, f"{layout}-seeds", partial(cooked_apart, layout))
 
 
 def _each(runs: list[Figures], key: str) -> str:
@@ -167,7 +184,8 @@ def _spreads() -> Iterator[tuple]:
 
 
 def _kitchens() -> Iterator[tuple]:
-    yield "Layout", "Directions", "`distinct`", "CPU-seconds", "With strangers", "Published"
+    costs = "CPU-seconds", "Independent seeds"
+    yield "Layout", "Directions", "`distinct`", *costs, "With strangers", "Published"
     for layout, published in KITCHENS.items():
         if runs := LEDGER.runs(layout):
             responses = LEDGER.runs(f"{layout}-response")
@@ -177,7 +195,16 @@ def _kitchens() -> Iterator[tuple]:
                 _each(runs, "distinct"),
                 _range(runs, "cpu_seconds", ".0f"),
             )
-            yield f"`{layout}`", *counts, scores or "Not run", published
+            apart = (
+                f"{x['true']}, in {x['cpu_seconds']} s" for x in LEDGER.runs(f"{layout}-seeds")
+            )
+            yield (
+                f"`{layout}`",
+                *counts,
+                "".join(apart) or "Not run",
+                scores or "Not run",
+                published,
+            )
 
 
 if __name__ == "__main__":

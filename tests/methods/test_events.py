@@ -32,7 +32,7 @@ def costs_of(blank, counts, quality=1.0, copies=1, unit=(0, 1)):
     views = blank.views._replace(state=state, first=np.broadcast_to(rows == 0, flag.shape))
     steps = blank._replace(views=views, played=ended | True, terminated=ended & False)
     empty = Events(jnp.zeros((GAMES, copies + 1), int), jnp.zeros((1, copies + 1, MOST + 1)), 0.0)
-    events, cost = jax.jit(empty.costs)(steps, Signatures((), ended, ended * quality), 0.0)
+    events, cost = jax.jit(empty.costs)(steps, Signatures((), ended, ended * quality))
     return events, np.array(cost).sum(0)
 
 
@@ -96,7 +96,7 @@ SMALL = {
 @pytest.mark.integration
 def test_pg_ar_takes_longer_ways_to_the_prize_only_for_their_events():
     """The best return has no rings at all."""
-    played = polymode.train(Bell(), "pg-ar", joint_entropy=0.0, events=1.2, **SMALL).result["eval"]
+    played = polymode.train(Bell(), "pg-ar", joint_entropy=0.0, events=2.0, **SMALL).result["eval"]
     assert played["rings"] > 0.6
     assert played["win_rate"] > 0.9
 
@@ -104,7 +104,7 @@ def test_pg_ar_takes_longer_ways_to_the_prize_only_for_their_events():
 @pytest.mark.slow
 @pytest.mark.parametrize("separate", [False, True])
 def test_discover_keeps_strategies_that_differ_in_their_events(separate):
-    settings = {"strategies": 4, "events": 1.2, "tolerance": 0.5, "separate": separate}
+    settings = {"strategies": 4, "events": 2.0, "tolerance": 0.5, "separate": separate}
     run = polymode.discover(Bell(), **settings, **SMALL)
     kept = range(run.result["distinct"])
     rings = [polymode.evaluate(run, env=Bell(), strategy=own, episodes=64)["rings"] for own in kept]

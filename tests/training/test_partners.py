@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,10 @@ import pytest
 
 import polymode
 from polymode.cli import main
+from polymode.nets.inputs import blank_view
+from polymode.randomness import new_key
+from polymode.training.partners import Partners
+from tests.methods.building import method_for
 from tests.untrained import untrained_run
 
 BRIEF = {"width": 16, "evals": 1, "quiet": True}
@@ -70,6 +75,21 @@ def test_a_best_response_suits_its_partner_and_resumes_without_it():
     assert polymode.load(run)._config.settings.network == "gru"
     assert (actions_of(run) == 1 - theirs[::-1]).all()
     assert run.result["eval"]["return"] > 0.9
+
+
+def test_partners_slip_to_legal_actions_ever_more_often_in_half_of_the_games():
+    run, games = untrained_run("partner", "permutation:4", "qmix"), 4000
+    config = polymode.load(run)._config
+    sure = Partners.load([Path(run)], config, config.consent)
+    view = blank_view(method_for("permutation:4", "qmix").task, games)
+    view = view._replace(legal=np.broadcast_to(np.arange(4) > 0, view.legal.shape))
+    view = view._replace(agent=np.broadcast_to(np.arange(4), (games, 4)))
+    inputs = view, sure.arriving(games), np.full((games, 4), -7), new_key(0)
+    usual, played = (np.array(x.joined(*inputs)[0]) for x in (sure, replace(sure, slips=0.6)))
+    assert (played[:, 0] > 0).all()
+    assert (played[:, 1:] == -7).all()
+    changed = (played != usual)[:, 0].reshape(4, -1).mean(1)
+    np.testing.assert_allclose(changed, [0, 0, 0.1, 0.3], atol=0.04)
 
 
 def test_partners_that_must_hear_their_team_are_refused():

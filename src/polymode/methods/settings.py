@@ -92,6 +92,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         float,
         tunable("share of episodes that the team opens by repeating a random action", **SHARE),
     ] = 0.0
+    slips: Annotated[
+        float, about("with partners, the most often that one acts at random", **SHARE)
+    ] = 0.0
     optimizer: Annotated[
         Literal["adam", "muon"], about("muon takes orthogonalised steps in the hidden layers")
     ] = "adam"

@@ -22,7 +22,7 @@ from polymode.runs.options import plain_keys, read_options, split_options
 from polymode.training.callbacks import Callback, check_callback
 from polymode.training.distributed.devices import Devices, checked_devices
 from polymode.training.loop import finish_run
-from polymode.training.partners import Partners, copies_of, partner_runs
+from polymode.training.partners import RESPONSE_DEFAULTS, Partners, copies_of, partner_runs
 from polymode.training.preparing import new_program, open_checked
 from polymode.training.program import Program
 from polymode.training.tracking.session import checked_trackers
@@ -101,8 +101,7 @@ def train(
     if guests := partner_runs(partners):
         if issubclass(entry.build, Discover):
             raise UsageError("discover finds a team's own strategies, so it takes no partners.")
-        # It must work out from their moves who it is playing with.
-        options = {"network": "gru"} | options
+        options = RESPONSE_DEFAULTS | options
     first = RunConfig.resolve(definition, rules, entry, options)
     first = replace(first, track=trackers, partners=tuple(map(str, guests)))
     consent = Consent(first.code if code is None else code, trust)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from polymode.errors import UsageError, several
@@ -16,6 +17,7 @@ from polymode.play.partners import Population
 from polymode.play.policy import open_policy
 from polymode.play.preprocessing import Preprocessor
 from polymode.play.run import Location
+from polymode.play.staging import random_actions
 from polymode.play.transfer import fitted
 from polymode.runs.config import RunConfig
 from polymode.runs.consent import Consent
@@ -26,7 +28,9 @@ from polymode.types import View
 
 # Each costs a pass of its network on every step.
 MAX_PARTNERS = 32
-_SEAT_STREAM, _PLAY_STREAM = 2**31 + 1, 2**31 + 2
+# It must work out from their moves who it is playing with, and cope when they go astray.
+RESPONSE_DEFAULTS = {"network": "gru", "slips": 0.4}
+_SEAT_STREAM, _PLAY_STREAM, _SLIP_STREAM = 2**31 + 1, 2**31 + 2, 2**31 + 4
 
 
 @stored_as(memory="memory", seat="seat")
@@ -41,6 +45,7 @@ class Guests(NamedTuple):
 class Partners:
     population: Population
     spec: Spec
+    slips: float
 
     @classmethod
     def load(cls, runs: Sequence[Path], config: RunConfig, consent: Consent) -> "Partners | None":
@@ -60,7 +65,7 @@ class Partners:
             if Preprocessor.of(config).mover_only and not policy._preprocessor.mover_only:
                 raise UsageError(f"{run} watches every turn, so its partner needs network=gru.")
         actors, preprocessors = zip(*((x._actor, x._preprocessor) for x in policies), strict=True)
-        return cls(Population(actors, preprocessors), config.spec)
+        return cls(Population(actors, preprocessors), config.spec, config.settings.slips)
 
     def arriving(self, games: int) -> Guests:
         return Guests(self.population.blank_memory(games), jnp.zeros(games, jnp.int32))
@@ -71,10 +76,20 @@ class Partners:
         """The learner's actions, with the partners' in their seats."""
         key = jax.random.fold_in(key, _PLAY_STREAM)
         theirs, memory = self.population.play(plain, guests.memory, key, False)
+        if self.slips:
+            theirs = self._slipped(plain, theirs, jax.random.fold_in(key, _SLIP_STREAM))
         actions = jnp.where(
             per_action(self.spec, plain.agent == guests.seat[:, None]), theirs, actions
         )
         return actions, guests._replace(memory=self.population.remember(plain, memory, actions))
+
+    def _slipped(self, plain: View, actions: Array, key: PRNGKeyArray) -> Array:
+        """Partners never slip in half of the games, and ever more often in the rest."""
+        when, what = jax.random.split(key)
+        chances = np.linspace(-self.slips, self.slips, len(actions), dtype=np.float32)
+        slips = jax.random.uniform(when, chances.shape) < chances
+        anything = random_actions(self.spec, plain, what)
+        return jnp.where(per_action(self.spec, slips[:, None]), anything, actions)
 
 
 def reseated(guests: Guests, first: Array, agents: int, key: PRNGKeyArray) -> Guests:

@@ -20,6 +20,8 @@ from polymode.types import Task, Trajectory
 EventsWeight = Annotated[
     float, tunable("cost of having as many events as other episodes have; 0 is off", **WEIGHT)
 ]
+EventsShare = Annotated[float, tunable("share of that cost left at the end", gt=0, le=1)]
+LAST_SHARE = 0.12
 # Higher counts are all alike.
 MOST = 24
 # The episodes of a strategy that its shares rest on.
@@ -28,15 +30,19 @@ REMEMBERED = 200
 RAREST = 0.003
 # Of the kernel, in log(1 + count): 1 is unlike 2, but 11 is much like 12.
 BANDWIDTH = 0.2
-# A new count takes a skill that is dear until it is learned. So the cost starts high, and falls to
-# this share between these points of the run.
-LAST_SHARE, COOLING = 0.22, np.float32([0.25, 0.65])
+# A new count takes a skill that is dear until it is learned. So the cost starts high, and falls
+# between these points of the run.
+COOLING = np.array([0.25, 0.65], np.float32)
 # The Kolmogorov distance beyond which two strategies' counts differ.
 UNLIKE = 0.3
 
 _LOGS = np.log1p(np.arange(MOST + 1, dtype=np.float32))
 _KERNEL = np.exp(-np.square((_LOGS[:, None] - _LOGS) / BANDWIDTH) / 2)
 _KERNEL /= _KERNEL.sum(1, keepdims=True)
+
+
+def cooled(weight: float, final_share: float, progress: Array) -> Array:
+    return weight * final_share ** jnp.interp(progress, COOLING, jnp.arange(2.0))
 
 
 def _raised(steps: Trajectory) -> Bool[Array, "time env flag"]:
@@ -73,20 +79,21 @@ class Events(NamedTuple):
         return kept
 
     def costs(
-        self, steps: Trajectory, signatures: Signatures, progress: Array, loyalty: float = 0.0
+        self, steps: Trajectory, signatures: Signatures, loyalty: float = 0.0
     ) -> tuple["Events", Float[Array, "time env"]]:
         """Over an episode they add up to the logarithm of how common its counts are.
 
         They are paid as the events happen, because the critic does not know the counts.
         """
 
-        def add(counts: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        def add(counts: Array, row: tuple[Array, Array]) -> tuple[Array, tuple]:
             before = jnp.where(row[0][:, None], 0, counts)
             after = jnp.minimum(before + row[1], MOST)
             return after, (before, after)
 
         rows = steps.views.first[:-1], _raised(steps)
-        counts, (before, after) = jax.lax.scan(add, self.counts, rows)
+        counts, history = jax.lax.scan(add, self.counts, rows)
+        before, after = history
         ended, latent = signatures.ended, steps.views.latent
         strategy = jnp.zeros(ended.shape, int) if latent is None else latent[:-1].argmax(-1)
         whose = strategy[..., None], np.arange(counts.shape[1])
@@ -97,8 +104,7 @@ class Events(NamedTuple):
         crowding = _crowding(episodes, loyalty)
         cost = (crowding[*whose, after] - crowding[*whose, before]).sum(-1)
         # By quality, or a team would only vary its events and never learn the task.
-        weight = quality[strategy] * LAST_SHARE ** jnp.interp(progress, COOLING, np.float32([0, 1]))
-        return Events(counts, episodes, quality), weight * cost
+        return Events(counts, episodes, quality), quality[strategy] * cost
 
 
 def _shares(episodes: Array) -> Array:

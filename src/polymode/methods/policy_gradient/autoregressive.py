@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from polymode.methods.base import Metrics
 from polymode.methods.ops.crowding import EpisodeTracker, crowding_among
-from polymode.methods.ops.events import Events, EventsWeight
+from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight, cooled
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
 from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
@@ -47,6 +47,7 @@ class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
         Earlier(0.0),
     ] = 0.3
     events: EventsWeight = 0.0
+    events_final_share: EventsShare = LAST_SHARE
 
     @property
     def sees_endings(self) -> bool:
@@ -102,8 +103,9 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
             weight = self.settings.crowding * LAST_CROWDING ** jnp.minimum(progress, 1)
             cost = weight * gain * crowding_among(signatures)
         if state.events is not None:
-            events, more = state.events.costs(steps, signatures, progress)
-            state, cost = state._replace(events=events), cost + self.settings.events * gain * more
+            events, more = state.events.costs(steps, signatures)
+            weight = cooled(self.settings.events, self.settings.events_final_share, progress)
+            state, cost = state._replace(events=events), cost + weight * gain * more
         return state._replace(diversity=tracker), cost
 
     def log_ratios(

@@ -21,7 +21,7 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
-from polymode.methods.ops.events import Events, EventsWeight
+from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight, cooled
 from polymode.methods.ops.flows import cost_of_following
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
@@ -68,6 +68,7 @@ class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
         bool, about("a learner for each strategy, where one would learn a single routine for all")
     ] = False
     events: EventsWeight = 0.0
+    events_final_share: EventsShare = LAST_SHARE
 
     @property
     def first_rounds(self) -> int:
@@ -179,8 +180,9 @@ class Discover(PPO[DiscoverSettings]):
             )
             cost = weight * gain * crowding
         if state.events is not None:
-            events, more = state.events.costs(steps, signatures, rounds / ROUNDS, LOYALTY)
-            state, cost = state._replace(events=events), cost + self.settings.events * gain * more
+            events, more = state.events.costs(steps, signatures, LOYALTY)
+            weight = cooled(self.settings.events, self.settings.events_final_share, rounds / ROUNDS)
+            state, cost = state._replace(events=events), cost + weight * gain * more
         return state._replace(diversity=population), cost
 
     def _crowding(

@@ -13,6 +13,7 @@ from polymode.envs.registry import presets_of
 from polymode.runs.config import RunConfig
 from polymode.runs.defaults import default_encoder, defaults_for
 from polymode.runs.options import plain_keys
+from polymode.training.partners import RESPONSE_DEFAULTS
 
 
 def compare_command(
@@ -73,5 +74,5 @@ def _usual(config: RunConfig) -> dict[str, Any]:
     if config.features_version is None:
         usual["encoder"] = default_encoder(config.spec, None)
     usual |= defaults_for(presets, config.entry)
-    usual |= {"network": "gru"} if config.partners else {}
+    usual |= RESPONSE_DEFAULTS if config.partners else {}
     return {key: value for key, value in usual.items() if key not in config.preset_keys}

@@ -123,7 +123,7 @@ def responded(layout: str, seed: int, folder: Path) -> Figures:
 
 
 def cooked_apart(layout: str, _: Path) -> Figures:
-    """The strangers are independent seeds, which together take about as long as a discovery."""
+    """The directions among the strangers, who are independent seeds."""
     runs = _strangers(layout)
     seconds = round(sum(LEDGER.cost(run)["cpu_seconds"] for run in runs))
     return {"true": _count(truths.true_modes(runs, truths.way_round)), "cpu_seconds": seconds}

@@ -11,6 +11,8 @@ from benchmarks.pitch.transfer import PLAYS, measured, played, scores
 
 AUTOREGRESSIVE = f"train pitch:{THREE} pg-ar --steps 24e6 --set events=3 gamma=0.999"
 DISCOVER = f"discover pitch:{THREE}"
+# The weight of events was tuned on lower seeds.
+FRESH = 10
 # The share of episodes in which a strategy must score.
 ENOUGH = 0.5
 # The strategy is chosen on other episodes than those that are reported.
@@ -27,7 +29,7 @@ def discovered(seed: int, folder: Path) -> Figures:
 
 
 def run(seeds: list[int]) -> None:
-    for seed in seeds:
+    for seed in (FRESH + own for own in seeds):
         measure = partial(measured, AUTOREGRESSIVE, THREE, (), seed)
         LEDGER.fill(AUTOREGRESSIVE, seed, "passing-pg-ar", measure)
         LEDGER.fill(DISCOVER, seed, "passing-discover", partial(discovered, seed))

@@ -104,7 +104,8 @@ def test_pg_ar_takes_longer_ways_to_the_prize_only_for_their_events():
 @pytest.mark.slow
 @pytest.mark.parametrize("separate", [False, True])
 def test_discover_keeps_strategies_that_differ_in_their_events(separate):
-    settings = {"strategies": 4, "events": 2.0, "tolerance": 0.5, "separate": separate}
+    settings = {"strategies": 4, "tolerance": 0.5, "separate": separate}
+    settings |= {"events": 0.5, "events_final_share": 0.5}
     run = polymode.discover(Bell(), **settings, **SMALL)
     kept = range(run.result["distinct"])
     rings = [polymode.evaluate(run, env=Bell(), strategy=own, episodes=64)["rings"] for own in kept]

@@ -23,14 +23,20 @@ print(sum(event.endswith("cache_hits") for event in events))
 WHOLE = zlib.compress(bytes(range(256)))
 
 
+def hits(**variables):
+    plain = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
+    plain |= variables | {"XDG_CACHE_HOME": str(Path.cwd())}
+    return int(subprocess.check_output([sys.executable, "-c", COMPILING], env=plain))
+
+
+@pytest.mark.integration
+def test_a_program_is_read_only_with_the_threads_that_it_was_compiled_for():
+    assert [hits(PJRT_NPROC=threads) for threads in "121"] == [0, 0, 2]
+
+
 @pytest.mark.slow
 def test_jax_writes_again_after_failed_writes():
-    plain = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
-    plain["XDG_CACHE_HOME"], folder = str(Path.cwd()), Path("polymode/compiled")
-
-    def hits():
-        return int(subprocess.check_output([sys.executable, "-c", COMPILING], env=plain))
-
+    folder = Path("polymode/compiled")
     assert hits() == 0
     (cut,) = folder.glob("jit_sin*-cache")
     cut.write_bytes(cut.read_bytes()[:-20])

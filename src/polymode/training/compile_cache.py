@@ -10,8 +10,10 @@ from pathlib import Path
 
 import jax
 from filelock import FileLock
+from jax._src import cache_key
 from jax.experimental.compilation_cache import compilation_cache
 
+from polymode.machine import core_numbers
 from polymode.runs.config import RunConfig
 from polymode.shelf import Shelf
 from polymode.user_code import only_our_code
@@ -29,6 +31,7 @@ def keep_compiled_programs() -> None:
     options = jax.config.values
     if not options["jax_enable_compilation_cache"]:
         return
+    cache_key.custom_hook = _threads
     if folder := options["jax_compilation_cache_dir"] or _use_own_folder():
         mend(Path(folder), jax.config.values["jax_compilation_cache_max_size"] != -1)
 
@@ -40,6 +43,12 @@ def shelf_for(config: RunConfig) -> Shelf:
     if not (folder and only_our_code.is_set()) or config.code or config.partners:
         return Shelf()
     return Shelf(Path(folder, "traced"), (config.program_key, config.environment_version))
+
+
+def _threads() -> str:
+    """XLA cuts its sums up for as many threads as it has, and JAX's key leaves that number out."""
+    asked = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC")
+    return f"{asked or len(core_numbers())} {jax.config.values['jax_num_cpu_devices']}"
 
 
 def _use_own_folder() -> Path | None:

@@ -61,10 +61,10 @@ class Ledger:
 
     def trained(self, command: str, seed: int, folder: Path, *more: object) -> Figures:
         """Its steps and CPU time, once the run is finished."""
-        if (folder / "config.json").exists():
-            self.polymode("resume", folder, "--quiet")
-        else:
+        if not (folder / "config.json").exists():
             self.polymode(*shlex.split(command), *more, "--seed", seed, "--out", folder, "--quiet")
+        elif not (folder / "result.json").exists():
+            self.polymode("resume", folder, "--quiet")
         return self.cost(folder)
 
     def cost(self, folder: Path) -> Figures:

@@ -49,8 +49,8 @@ def run(names: list[str], seeds: list[int], stages: int) -> None:
 
 
 def table(names: list[str]) -> Iterator[tuple]:
-    scores = "Goals in the model", "In the engine", "There, greedy", "Passes there"
-    yield "Scenario", "Trained in", *scores, "CPU-minutes"
+    heads = "Goals in the model", "In the engine", "There, greedy", "Passes there"
+    yield "Scenario", "Trained in", *heads, "CPU-minutes"
     for name in names:
         for stage, command in zip(("The model", "Then the engine"), _commands(name), strict=True):
             if runs := LEDGER.runs(command):

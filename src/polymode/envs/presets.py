@@ -166,9 +166,8 @@ def with_discovery(presets: Presets, spec: Spec, hosted: bool) -> Presets:
     usual: dict[str, Any] = {"steps": min(steps, 400_000) if hosted else min(2 * steps, 3_000_000)}
     if LONG_EPISODE < spec.max_steps < ASSUMED_LIMIT:
         few = {"steps": steps, "strategies": 8, "tolerance": 0.2}
-        # A task's own preset may choose one network.
-        shared = hosted or not presets.get("discover", {}).get("separate", True)
-        usual = few if shared else _for_separate_learners(plain, spec)
+        separate = presets.get("discover", {}).get("separate", not hosted)
+        usual = _for_separate_learners(plain, spec) if separate else few
     if hosted and spec.action_kind != "continuous":
         # Each strategy sees few episodes, and would settle on whatever first paid.
         usual["entropy"] = 0.15

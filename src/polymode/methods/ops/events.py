@@ -4,7 +4,7 @@ An event is a flag of the state being raised. Each flag's counts are compared on
 """
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from polymode.methods.ops.crowding import Signatures
 from polymode.methods.ops.moments import TINY
-from polymode.methods.settings import WEIGHT, tunable
+from polymode.methods.settings import WEIGHT, is_off, tunable
 from polymode.stored import stored_as
 from polymode.types import Task, Trajectory
 
@@ -41,8 +41,15 @@ _KERNEL = np.exp(-np.square((_LOGS[:, None] - _LOGS) / BANDWIDTH) / 2)
 _KERNEL /= _KERNEL.sum(1, keepdims=True)
 
 
-def cooled(weight: float, final_share: float, progress: Array) -> Array:
-    return weight * final_share ** jnp.interp(progress, COOLING, jnp.arange(2.0))
+class EventsSettings(Protocol):
+    """What a method that pays for events lets its user set."""
+
+    @property
+    def events(self) -> float: ...
+    @property
+    def events_final_share(self) -> float: ...
+    @property
+    def num_envs(self) -> int: ...
 
 
 def _raised(steps: Trajectory) -> Bool[Array, "time env flag"]:
@@ -62,8 +69,10 @@ class Events(NamedTuple):
     quality: Float[Array, " strategy"]
 
     @classmethod
-    def empty(cls, task: Task, games: int) -> "Events":
-        strategies, flags = max(task.latents, 1), task.spec.state_size
+    def unless_off(cls, task: Task, settings: EventsSettings) -> "Events | None":
+        if is_off(settings.events):
+            return None
+        strategies, flags, games = max(task.latents, 1), task.spec.state_size, settings.num_envs
         episodes = jnp.zeros((strategies, flags, MOST + 1))
         return cls(jnp.zeros((games, flags), jnp.int32), episodes, jnp.zeros(strategies))
 
@@ -77,6 +86,19 @@ class Events(NamedTuple):
             if all(np.abs(below[own] - below[other]).max() > UNLIKE for other in kept):
                 kept.append(own)
         return kept
+
+    def cooled_costs(
+        self,
+        steps: Trajectory,
+        signatures: Signatures,
+        settings: EventsSettings,
+        progress: Array,
+        loyalty: float = 0.0,
+    ) -> tuple["Events", Float[Array, "time env"]]:
+        """`costs`, at the weight that they have by this point of the run."""
+        events, costs = self.costs(steps, signatures, loyalty)
+        share = settings.events_final_share ** jnp.interp(progress, COOLING, jnp.arange(2.0))
+        return events, settings.events * share * costs
 
     def costs(
         self, steps: Trajectory, signatures: Signatures, loyalty: float = 0.0

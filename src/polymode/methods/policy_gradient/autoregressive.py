@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from polymode.methods.base import Metrics
 from polymode.methods.ops.crowding import EpisodeTracker, crowding_among
-from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight, cooled
+from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
 from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
@@ -69,9 +69,8 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         # In a single step, the joint entropy is all that there is to spread.
         if (is_off(settings.crowding) and is_off(settings.events)) or self.task.spec.max_steps == 1:
             return state
-        events = None if is_off(settings.events) else Events.empty(self.task, settings.num_envs)
         tracker = EpisodeTracker.empty(self.task, settings.num_envs)
-        return state._replace(diversity=tracker, events=events)
+        return state._replace(diversity=tracker, events=Events.unless_off(self.task, settings))
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
@@ -103,9 +102,8 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
             weight = self.settings.crowding * LAST_CROWDING ** jnp.minimum(progress, 1)
             cost = weight * gain * crowding_among(signatures)
         if state.events is not None:
-            events, more = state.events.costs(steps, signatures)
-            weight = cooled(self.settings.events, self.settings.events_final_share, progress)
-            state, cost = state._replace(events=events), cost + weight * gain * more
+            events, more = state.events.cooled_costs(steps, signatures, self.settings, progress)
+            state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=tracker), cost
 
     def log_ratios(

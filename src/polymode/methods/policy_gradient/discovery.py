@@ -21,7 +21,7 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
-from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight, cooled
+from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight
 from polymode.methods.ops.flows import cost_of_following
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
@@ -125,8 +125,7 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, bool),
         )
         init = self._learners.init if self._learners else super().init
-        games = self.settings.num_envs
-        events = None if is_off(self.settings.events) else Events.empty(self.task, games)
+        events = Events.unless_off(self.task, self.settings)
         return init(model, example)._replace(diversity=population, events=events)
 
     def act(
@@ -165,13 +164,12 @@ class Discover(PPO[DiscoverSettings]):
         first, population = self.settings.first_rounds, state.diversity
         phase = jnp.where(rounds < first, rounds / first, rounds % 1)
         weight = self.settings.crowding * jnp.maximum(1 - phase / FADED, 0)
+        cost = weight * cost_of_following(steps) if self._learners else jnp.zeros(())
         if self._learners and state.events is None:
-            return state, weight * cost_of_following(steps)
+            return state, cost
         tracker, signatures = population.tracker.followed(self.task, steps)
         gain, population = tracker.gain(self.settings.gamma), population._replace(tracker=tracker)
-        if self._learners:
-            cost = weight * cost_of_following(steps)
-        else:
+        if not self._learners:
             population, crowding = jax.lax.cond(
                 signatures.ended.any(),
                 lambda own: self._crowding(own, steps, signatures),
@@ -180,9 +178,10 @@ class Discover(PPO[DiscoverSettings]):
             )
             cost = weight * gain * crowding
         if state.events is not None:
-            events, more = state.events.costs(steps, signatures, LOYALTY)
-            weight = cooled(self.settings.events, self.settings.events_final_share, rounds / ROUNDS)
-            state, cost = state._replace(events=events), cost + weight * gain * more
+            events, more = state.events.cooled_costs(
+                steps, signatures, self.settings, rounds / ROUNDS, LOYALTY
+            )
+            state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=population), cost
 
     def _crowding(

@@ -30,7 +30,9 @@ from polymode.envs.pitch.scenarios import SCENARIOS
 
 
 def compare(name: str) -> None:
-    games = Games.read([recorded(name, UNSEEN, scripted, 1000, 300)])
+    games = Games.read(
+        [recorded(name, UNSEEN, scripted, 1000, 300 if SCENARIOS[name].agents < 4 else 100)]
+    )
     both = Comparison(name, games)
     rows = [(who, f"{own:.2f}", f"{plain:.2f}") for who, own, plain in both.movement()]
     print(markdown([("Metres off after 10 steps", "Model", "No change of course"), *rows]), "\n")
@@ -70,7 +72,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     chosen = [read_scenario(name)["target"] for name in arguments.names or SCENARIOS]
     if arguments.action == "fit":
-        fit_in_rounds(chosen, arguments.rounds, arguments.anew)
+        for kind in dict.fromkeys(SCENARIOS[name].kind for name in chosen):
+            fit_in_rounds(kind, arguments.rounds, arguments.anew)
     elif arguments.action == "run":
         transfer.run(chosen, arguments.seeds, 1 if arguments.model_only else 2)
     elif arguments.action == "passing":

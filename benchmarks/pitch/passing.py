@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.ledger import Figures
-from benchmarks.pitch.rounds import LEDGER, THREE
+from benchmarks.pitch.rounds import FINDING, LEDGER, THREE
 from benchmarks.pitch.transfer import PLAYS, measured, played, scores
 
-AUTOREGRESSIVE = f"train pitch:{THREE} pg-ar --steps 24e6 --set events=3 gamma=0.999"
+AUTOREGRESSIVE = f"train pitch:{THREE} {FINDING}"
 DISCOVER = f"discover pitch:{THREE}"
 # The weight of events was tuned on lower seeds.
 FRESH = 10

@@ -1,5 +1,6 @@
 """The fit, in rounds: train in the model, play that policy in the engine, and fit again."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,19 @@ from safetensors.numpy import save_file
 from benchmarks.ledger import Ledger
 from benchmarks.pitch.fitting import Sample, fit
 from benchmarks.pitch.recording import Games, Team, record, scripted, trained
-from polymode.envs.pitch.laws import FITTED, read_laws
+from polymode.envs.pitch.laws import file_of, read_laws
 from polymode.envs.pitch.scenarios import SCENARIOS
 
 LEDGER = Ledger("pitch")
 THREE = "academy_3_vs_1_with_keeper"
 SHIPPED = Path(__file__).parents[2] / "pretrained" / "football"
-# The steps of a recorded episode, and of a round's training.
-LONGEST, STEPS = 160, 3_000_000
+# A passing game is dear to find, so later rounds go on with the first one's team.
+FINDING = "pg-ar --steps 24e6 --set events=3 gamma=0.999"
+PASSING = "pg-ar --steps 5e6 --set events=1.05 events_final_share=1 gamma=0.999"
+# By kind, the episodes of a scenario's scripted recording and of a round's.
+EPISODES = {"three": (800, 300), "two": (250, 200), "eleven": (60, 100)}
+# The steps of a recorded episode. A team that passes comes to its shot later.
+LONGEST, LONGEST_PASSING = 160, 300
 # Reported runs use lower seeds.
 FIRST_SEED = 100
 # The recording that the model is judged by.
@@ -23,37 +29,50 @@ UNSEEN = "unseen"
 
 
 def recorded(scenario: str, name: str, team: Team, block: int, episodes: int) -> Path:
-    """Its file, which is kept. With 11 a side, a third of the episodes cost as much."""
+    """Its file, which is kept."""
     path = LEDGER.out / "games" / scenario / f"{name}.npz"
     if not path.exists():
-        episodes //= 3 if SCENARIOS[scenario].agents > 3 else 1
         seeds = range(10_000 * block, 10_000 * block + episodes)
-        games = record(scenario, team, seeds, LONGEST)
+        games = record(scenario, team, seeds, LONGEST_PASSING if "passing" in name else LONGEST)
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(path, **games._asdict())
         print(scenario, name, f"scored in {games.won[games.last].mean():.0%}", flush=True)
     return path
 
 
-def _sample(scenario: str) -> Sample:
-    paths = sorted((LEDGER.out / "games" / scenario).glob("*.npz"))
-    return Sample(SCENARIOS[scenario], Games.read(x for x in paths if x.stem != UNSEEN))
+def _samples(scenarios: list[str]) -> Iterator[Sample]:
+    """Every kind also learns from the scripted games of 3 against 1, which try the most kicks."""
+    for name in dict.fromkeys([*scenarios, THREE]):
+        paths = (LEDGER.out / "games" / name).glob("*.npz" if name in scenarios else "scripted.npz")
+        yield Sample(SCENARIOS[name], Games.read(x for x in sorted(paths) if x.stem != UNSEEN))
 
 
-def fit_in_rounds(scenarios: list[str], rounds: int, anew: bool) -> None:
-    """All six are fitted together, to every kept recording. Only `scenarios` are trained in."""
-    for name in SCENARIOS:
-        recorded(name, "scripted", scripted, 1, 800 if name == THREE else 120)
-    recorded(THREE, "shipped", trained(SHIPPED), 2, 250)
-    samples = {name: _sample(name) for name in SCENARIOS}
+def _play_round(scenario: str, number: int) -> None:
+    def play(name: str, command: str, goes_on: bool, block: int) -> None:
+        run, last = (LEDGER.out / f"{name}-{own}-{scenario}" for own in (number, number - 1))
+        start = ("--init", last) * (goes_on and number > 0)
+        LEDGER.trained(f"train pitch:{scenario} {command}", FIRST_SEED + number, run, *start)
+        recorded(scenario, f"{name}-{number}", trained(run), block + number, EPISODES[kind][1])
+
+    kind = SCENARIOS[scenario].kind
+    # New teams lean on new faults of the model, but eleven need longer than a round to learn.
+    play("round", "pg-id --steps 3e6", kind == "eleven", 10)
+    if scenario == THREE:
+        play("passing", PASSING if number else FINDING, True, 100)
+
+
+def fit_in_rounds(kind: str, rounds: int, anew: bool) -> None:
+    """The scenarios of that kind are fitted together, to every kept recording."""
+    scenarios = [name for name, own in SCENARIOS.items() if own.kind == kind]
+    for name in THREE, *scenarios:
+        recorded(name, "scripted", scripted, 1, EPISODES[SCENARIOS[name].kind][0])
+    if THREE in scenarios:
+        recorded(THREE, "shipped", trained(SHIPPED), 2, 250)
     for number in range(rounds + 1):
-        laws = LEDGER.out / f"laws-{number}.safetensors"
+        laws = LEDGER.out / f"{kind}-{number}.safetensors"
         if not laws.exists():
-            start = None if anew and number == 0 else read_laws(FITTED)
-            save_file(fit([*samples.values()], start=start, seed=number).tensors(), laws)
-        FITTED.write_bytes(laws.read_bytes())
+            start = None if anew and number == 0 else read_laws(file_of(kind))
+            save_file(fit([*_samples(scenarios)], start=start, seed=number).tensors(), laws)
+        file_of(kind).write_bytes(laws.read_bytes())
         for name in scenarios * (number < rounds):
-            run = LEDGER.out / f"round-{number}-{name}"
-            LEDGER.trained(f"train pitch:{name} pg-id --steps {STEPS}", FIRST_SEED + number, run)
-            recorded(name, f"round-{number}", trained(run), 3 + number, 300)
-            samples[name] = _sample(name)
+            _play_round(name, number)

@@ -79,7 +79,7 @@ def test_players_run_and_sprint_at_the_engines_speeds():
 
 def test_a_ball_bounces_lower_each_time_and_comes_to_rest():
     ball, flight, path = np.float32([0, 0, 3]), np.float32([8, 0, 0]), []
-    fly = jax.jit(lambda *now: flown(fitted().physics, *now))
+    fly = jax.jit(lambda *now: flown(fitted("three").physics, *now))
     for _ in range(120):
         ball, flight = fly(ball, flight)
         path.append(ball)
@@ -133,7 +133,7 @@ def test_a_keeper_stops_more_shots_from_afar_and_at_his_body():
     def saved(x, side):
         state = with_ball((x, 0, 0.2), (28, 28 * side / (55 - x), (55 - x) / 4))
         assert saves.is_shot(state.bodies).all()
-        return jax.nn.sigmoid(saves.odds_of_saving(fitted(), state.bodies, state.swing)[0])
+        return jax.nn.sigmoid(saves.odds_of_saving(fitted("three"), state.bodies, state.swing)[0])
 
     assert saved(47, 3) < 0.5 < saved(47, 0)
     assert saved(32, 3) > 0.7
@@ -207,4 +207,4 @@ def test_the_model_follows_new_games_and_a_short_fit_finds_the_running_speed():
     assert all(own < 0.75 * plain for _, own, plain in Comparison(THREE, games).movement())
     laws = fit([Sample(SCENARIOS[THREE], games)], 300)
     assert laws.physics.running == pytest.approx(5, abs=0.3)
-    assert laws.tensors().keys() == fitted().tensors().keys()
+    assert laws.tensors().keys() == fitted("three").tensors().keys()

@@ -43,7 +43,8 @@ class Pitch(Environment[State]):
         laws: Laws | None = None,
     ) -> None:
         self.scenario, self.spec = SCENARIOS[scenario], engine.spec_of(scenario)
-        self.shaped, self.uncertainty, self.laws = checkpoints, uncertainty, laws or fitted()
+        self.shaped, self.uncertainty = checkpoints, uncertainty
+        self.laws = laws or fitted(self.scenario.kind)
 
     def reset(self, key: PRNGKeyArray, games: int) -> State:
         draws = jax.random.uniform(key, (len(SPREAD), games), minval=-(3**0.5), maxval=3**0.5)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 from safetensors.numpy import load_file
 
-FITTED = Path(__file__).with_name("laws.safetensors")
+FITTED = Path(__file__).with_name("fitted")
 
 
 class Physics(NamedTuple):
@@ -87,6 +87,11 @@ def read_laws(path: Path) -> Laws:
     return Laws(Physics(*(tensors[name] for name in Physics._fields)), *nets)
 
 
+def file_of(kind: str) -> Path:
+    return FITTED / f"{kind}.safetensors"
+
+
 @cache
-def fitted() -> Laws:
-    return read_laws(FITTED)
+def fitted(kind: str) -> Laws:
+    """Those for a `Scenario.kind`."""
+    return read_laws(file_of(kind))

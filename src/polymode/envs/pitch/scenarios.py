@@ -31,6 +31,11 @@ class Scenario:
         return self.agents + len(self.defenders) + 2
 
     @property
+    def kind(self) -> str:
+        """Scenarios of one kind share their fitted laws."""
+        return {2: "two", 3: "three"}.get(self.agents, "eleven")
+
+    @property
     def roles(self) -> tuple[slice, slice, slice]:
         """The agents, the defenders and the keepers."""
         return slice(self.agents), slice(self.agents, KEEPER), slice(KEEPER, None)

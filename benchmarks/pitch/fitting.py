@@ -1,12 +1,15 @@
 """The laws under which the recorded steps are most likely."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.pitch.recording import Games
 from benchmarks.pitch.replaying import Steps, replayed, shots
@@ -24,7 +27,7 @@ SHAPES = {
     "agent": (82, 96, 48, play.OUTPUTS),
     "defender": (65, 64, 32, play.OUTPUTS),
     "keeper": (65, 64, 48, play.OUTPUTS),
-    "kick": (43, 64, 48, touches.OUTPUTS),
+    "kick": (43, 64, 48, touches.KICK_OUTPUTS),
     "touch": (86, 96, 48, touches.OUTPUTS * touches.MANNERS),
     "save": (16, 24, 1),
 }
@@ -35,7 +38,9 @@ BATCH, KICKS = 1536, 48
 SHOVED, SHOVES = 0.4, np.float32([0.7, 0.7, 0.3])
 # Touches are rare and decide the game, and running is common and does not.
 TOUCH_WEIGHT, KICK_WEIGHT = 8.0, 0.5
-SAVE_UPDATES, SAVE_DECAY = 500, 0.3
+DESCENT, SAVE_DECAY = 500, 0.3
+# The steps for which a loose ball is followed, and how many such flights are fitted.
+FOLLOWED, FLIGHTS = 8, 3000
 
 
 def _first_guess(rng: np.random.Generator) -> Laws:
@@ -64,7 +69,7 @@ def _shoved(scenario: Scenario, steps: Steps, shoves: jax.Array) -> tuple[Steps,
     Their touches stand, so that the chance of one bears the errors of the model's running.
     """
     now = steps.state.bodies
-    race = race_of(scenario, now)
+    race = race_of(scenario, steps.state)
     keepers = scenario.keeps_goal
     shoved = (race.in_play & (race.seconds < 1.5) | keepers) & shoves.any((0, 1))
     aside, drift, swing = shoves * shoved * SHOVES[:, None, None, None]
@@ -96,10 +101,10 @@ def losses(
     chance = jnp.take_along_axis(every, way[None], 0)[0]
     on_ball = jnp.where(touched, steps.player, now.owner)
     struck = touches.touches(laws, scenario, seen, state, on_ball, steps.kind)
-    flight = optax.huber_loss(flown(laws.physics, now.ball, now.flight)[1], then.flight, delta=0.3)
 
     ready = play.ordered(scenario, kicks.state, kicks.actions)[0]
     kicked = touches.kicks(laws, scenario, ready, kicks.player)
+    aimed = kicks.kick().aimed(laws.physics)
     return {
         "script": _mean(optax.huber_loss(scripted, then.motion, delta=0.5), shown & ~shoved) * 10,
         "running": _mean(running, shown) * 3,
@@ -108,8 +113,7 @@ def losses(
             -struck.log_density(then.flight),
             shown & ~shoves.any((0, 1, 2)) & (on_ball != NOBODY) & (steps.kind != KICK),
         ),
-        "kicks": -kicked.log_density(kicks.then.flight).mean() * KICK_WEIGHT,
-        "flight": _mean(flight, shown & (on_ball == NOBODY)) * 10,
+        "kicks": -kicked.log_density(aimed).mean() * KICK_WEIGHT,
     }
 
 
@@ -128,6 +132,9 @@ class Sample:
         ]
         rows, self.goals = shots(scenario, both, self.steps)
         self.shots = self.steps.take(rows).state
+        loose = self.steps.state.bodies.owner == NOBODY
+        free = loose & (self.steps.player == NOBODY) & self.steps.shown & ~both.last
+        self.flights = np.flatnonzero(sliding_window_view(free, FOLLOWED).all(1))
 
     def batch(self, rng: np.random.Generator, held_out: bool = False) -> list:
         sizes = BATCH // self.scenario.players, KICKS
@@ -137,24 +144,42 @@ class Sample:
         return [*(self.steps.take(rng.choice(rows, size)) for rows, size in each), shoves]
 
 
-def fit_saves(laws: Laws, samples: list[Sample]) -> Laws:
-    """Shots are too few to be found in a batch of steps, and few enough to be taken at once."""
-    optimiser = optax.adamw(
-        optax.cosine_decay_schedule(0.02, SAVE_UPDATES), weight_decay=SAVE_DECAY
-    )
-
-    def loss(net: Regression) -> jax.Array:
-        own = laws._replace(save=net)
-        odds = [saves.odds_of_saving(own, x.shots.bodies, x.shots.swing) for x in samples]
-        saved = ~np.concatenate([x.goals for x in samples])
-        return optax.sigmoid_binary_cross_entropy(jnp.concatenate(odds), saved).mean()
+def _descended(loss: Callable, start: Any, decay: float = 0.0) -> Any:
+    """For what is fitted on its own, to all of its examples at once."""
+    optimiser = optax.adamw(optax.cosine_decay_schedule(0.02, DESCENT), weight_decay=decay)
 
     def update(_: int, now: tuple) -> tuple:
         change, moments = optimiser.update(jax.grad(loss)(now[0]), now[1], now[0])
         return optax.apply_updates(now[0], change), moments
 
-    start = laws.save, optimiser.init(laws.save)
-    return laws._replace(save=jax.lax.fori_loop(0, SAVE_UPDATES, update, start)[0])
+    return jax.lax.fori_loop(0, DESCENT, update, (start, optimiser.init(start)))[0]
+
+
+def fit_flight(laws: Laws, sample: Sample, rng: np.random.Generator) -> Laws:
+    """To whole flights, because an error too small to see in one step adds up over a pass."""
+    rows = rng.choice(sample.flights, FLIGHTS)
+    start = sample.steps.take(rows).state
+    places = np.stack([sample.steps.then.ball[:, rows + step] for step in range(FOLLOWED)])
+
+    def loss(logs: Physics) -> jax.Array:
+        def fly(now: tuple, place: jax.Array) -> tuple[tuple, jax.Array]:
+            then = flown(_in_units(laws._replace(physics=logs)).physics, *now)
+            return then, optax.huber_loss(then[0], place, delta=0.3)
+
+        return jax.lax.scan(fly, (*start.bodies[2:4], start.spin), places)[1].mean()
+
+    return laws._replace(physics=_descended(loss, laws.physics))
+
+
+def fit_saves(laws: Laws, samples: list[Sample]) -> Laws:
+    """Shots are too few to be found in a batch of steps."""
+
+    def loss(net: Regression) -> jax.Array:
+        odds = [saves.odds_of_saving(laws._replace(save=net), x.shots) for x in samples]
+        saved = ~np.concatenate([x.goals for x in samples])
+        return optax.sigmoid_binary_cross_entropy(jnp.concatenate(odds), saved).mean()
+
+    return laws._replace(save=_descended(loss, laws.save, SAVE_DECAY))
 
 
 @partial(jax.jit, static_argnums=1)
@@ -175,6 +200,7 @@ def fit(
     if start:
         logs = np.log(np.divide(start.physics, Physics()), dtype=np.float32)
         laws = start._replace(physics=Physics(*logs), save=laws.save)
+    laws = fit_flight(laws, samples[-1], rng)
     rate = optax.warmup_cosine_decay_schedule(0, share * RATE, 100, updates)
     decayed = jax.tree.map(lambda x: x.ndim == 2, laws)._replace(save=False)
     optimiser = optax.chain(

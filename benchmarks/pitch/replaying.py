@@ -1,5 +1,6 @@
 """Recorded games as the model's own states, with the touches that can be read from them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.pitch.recording import Games
-from polymode.envs.pitch.flight import flown
-from polymode.envs.pitch.geometry import SECONDS, length, of_player
+from polymode.envs.pitch.flight import MOST_SPIN, flown
+from polymode.envs.pitch.geometry import RADIUS, SECONDS, dot, length, of_player, seen_along, unit
 from polymode.envs.pitch.laws import Physics
 from polymode.envs.pitch.observation import bodies_in
 from polymode.envs.pitch.play import REACH, after, ordered
@@ -16,6 +17,7 @@ from polymode.envs.pitch.saves import is_shot
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.situation import CONTROL, DEFLECT, KICK
 from polymode.envs.pitch.state import NOBODY, Bodies, State, kick_off
+from polymode.envs.pitch.touches import Kick
 
 # A touch changes the ball's velocity by more than this, and a share of its speed.
 JOLT, JOLT_SHARE = 2.0, 0.15
@@ -29,6 +31,7 @@ class Steps(NamedTuple):
     state: State
     actions: jax.Array
     then: Bodies
+    spin: jax.Array
     player: jax.Array
     kind: jax.Array
     # Whether `then` follows from the step, and is not a restart.
@@ -37,10 +40,25 @@ class Steps(NamedTuple):
     def take(self, rows: np.ndarray) -> "Steps":
         return jax.tree.map(lambda x: x[..., rows], self)
 
+    def kick(self) -> Kick:
+        """Of steps that have one. How far the ball came tells when it left."""
+        now, then = self.state.bodies, self.then
+        short, change = then.flight - (then.ball - now.ball) / SECONDS, then.flight - now.flight
+        return Kick(then.flight, self.spin, (dot(short, change) / length(change) ** 2).clip(0, 1))
+
+
+def _spin(now: Bodies, then: Bodies) -> jax.Array:
+    """No observation has it, so it is read from how the ball flies on. A touch hides it."""
+    ball, free, _ = flown(Physics(), now.ball, now.flight, jnp.zeros_like(now.ball[:2]))
+    along, across = seen_along(unit(free[:2]), then.flight - free)
+    aloft = (jnp.minimum(ball[2], then.ball[2]) > RADIUS) & (then.flight[2] < now.flight[2])
+    spin = jnp.stack([across, aloft * (then.flight - free)[2]]) / length(free) / SECONDS
+    return spin * (jnp.abs(along) < JOLT) * (jnp.abs(spin) < MOST_SPIN)
+
 
 def _touch(scenario: Scenario, state: State, then: Bodies) -> tuple[jax.Array, jax.Array]:
     now = state.bodies
-    free = flown(Physics(), now.ball, now.flight)[1]
+    free = flown(Physics(), now.ball, now.flight, state.spin)[1]
     jolt = length(then.flight - free)
     jolted = jolt > JOLT + JOLT_SHARE * length(free)
     near = now.ball[:2] + now.flight[:2] * SECONDS / 2
@@ -62,7 +80,7 @@ def shots(scenario: Scenario, games: Games, steps: Steps) -> tuple[np.ndarray, n
     """The rows at which a shot has just left, if no outfield player blocks it; and which score."""
     state, ends, keeper, found = steps.state, games.ends, scenario.keeper, {}
     played = (state.touch.age == 0) & (state.touch.player != keeper) & ~games.last
-    for row in np.flatnonzero(played & is_shot(state.bodies)):
+    for row in np.flatnonzero(played & is_shot(state)):
         end = ends[row]
         later = [player for player in steps.player[row:end] if player != NOBODY]
         if later[:1] in ([], [keeper]):
@@ -75,17 +93,22 @@ def replayed(scenario: Scenario, games: Games) -> Steps:
     fresh = kick_off(scenario, 1)
 
     def follow(state: State, row: tuple) -> tuple[State, Steps]:
-        now, then, actions, clock, shown = jax.tree.map(lambda x: x[..., None], row)
+        now, then, given, actions, clock, shown = jax.tree.map(lambda x: x[..., None], row)
         state = jax.tree.map(lambda x, y: jnp.where(clock == 0, x, y), fresh, state)
         holder = jnp.where(now.owner == NOBODY, state.tally.holder, now.owner)
         state = state._replace(bodies=now, tally=state.tally._replace(holder=holder))
         ready = ordered(scenario, state, actions)[0]
         player, kind = (jnp.where(shown, x, -1) for x in _touch(scenario, ready, then))
-        return after(ready, then, player, kind), Steps(state, actions, then, player, kind, shown)
+        kept = flown(Physics(), now.ball, now.flight, state.spin)[2]
+        spin = jnp.where(player == NOBODY, kept, given * (kind == KICK))
+        step = Steps(state, actions, then, spin, player, kind, shown)
+        return after(ready, then, spin, player, kind), step
 
-    now = bodies_in(scenario, games.state, games.owner)
-    now = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), now)
-    then = jax.tree.map(lambda x: jnp.roll(x, -1, 0), now)
-    rows = now, then, games.action.clip(0), games.clock, ~np.roll(games.restarted, -1)
+    bodies = bodies_in(scenario, games.state, games.owner)
+    now, then, later = (
+        jax.tree.map(partial(jnp.roll, shift=-n, axis=-1), bodies) for n in range(3)
+    )
+    played = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), (now, then, _spin(then, later)))
+    rows = *played, games.action.clip(0), games.clock, ~np.roll(games.restarted, -1)
     steps = jax.lax.scan(follow, fresh, rows)[1]
     return jax.tree.map(lambda x: np.moveaxis(np.asarray(x)[..., 0], 0, -1), steps)

@@ -21,6 +21,7 @@ from polymode.envs.pitch.laws import fitted
 from polymode.envs.pitch.observation import bodies_in, shown
 from polymode.envs.pitch.scenarios import SCENARIOS
 from polymode.envs.pitch.state import NOBODY, SPREAD, Bodies, kick_off
+from polymode.envs.pitch.touches import Kick
 from polymode.randomness import new_key
 from tests.hosted.test_football import BOTTOM, IDLE, LEFT, RIGHT, THREE, TOP, needs_engine
 
@@ -77,13 +78,33 @@ def test_players_run_and_sprint_at_the_engines_speeds():
     np.testing.assert_allclose(np.median(state.bodies.motion[0, 1:3], -1), [-5, -7.5], atol=0.4)
 
 
+def path_of(ball, flight, spin, steps):
+    def fly(now, _):
+        return flown(fitted("three").physics, *now), now[0]
+
+    return np.array(jax.lax.scan(fly, (*map(np.float32, (ball, flight, spin)),), length=steps)[1]).T
+
+
+def test_spin_curls_and_lifts_a_ball_until_it_rolls():
+    plain, spun = (path_of([0, 0, 0.2], [20, 0, 3], [spin, spin], 30) for spin in (0, 0.3))
+    assert not plain[1].any()
+    assert 1 < spun[1, 8] < 2
+    assert spun[2].max() > 1.5 * plain[2].max()
+    headings = np.arctan2(*np.diff(spun)[1::-1])
+    assert headings[-1] == pytest.approx(headings[-5], abs=1e-3)
+
+
+def test_a_kick_starts_aside_of_its_aim_and_curls_back():
+    rng, physics = np.random.default_rng(0), fitted("three").physics
+    aimed = rng.uniform(-3, 3, (6, 50))
+    aimed[:2] = [[20], [0]]
+    kick = Kick.of(physics, aimed)
+    assert (kick.flight[1] * kick.spin[0] < 0).all()
+    np.testing.assert_allclose(kick.aimed(physics), aimed, atol=0.01)
+
+
 def test_a_ball_bounces_lower_each_time_and_comes_to_rest():
-    ball, flight, path = np.float32([0, 0, 3]), np.float32([8, 0, 0]), []
-    fly = jax.jit(lambda *now: flown(fitted("three").physics, *now))
-    for _ in range(120):
-        ball, flight = fly(ball, flight)
-        path.append(ball)
-    x, _, z = np.array(path).T
+    x, _, z = path_of([0, 0, 3], [8, 0, 0], [0, 0], 120)
     peaks = z[1:-1][(z[1:-1] > z[:-2]) & (z[1:-1] >= z[2:]) & (z[1:-1] > 0.2)]
     assert 1 < peaks[0] < 1.5
     assert (np.diff(peaks) < 0).all()
@@ -132,13 +153,16 @@ def test_a_shot_ends_as_was_decided_when_it_left(fate, goals):
 def test_a_keeper_stops_more_shots_from_afar_and_at_his_body():
     def saved(x, side):
         state = with_ball((x, 0, 0.2), (28, 28 * side / (55 - x), (55 - x) / 4))
-        assert saves.is_shot(state.bodies).all()
-        return jax.nn.sigmoid(saves.odds_of_saving(fitted("three"), state.bodies, state.swing)[0])
+        assert saves.is_shot(state).all()
+        return jax.nn.sigmoid(saves.odds_of_saving(fitted("three"), state)[0])
 
     assert saved(47, 3) < 0.5 < saved(47, 0)
     assert saved(32, 3) > 0.7
     assert saved(47, 3) == pytest.approx(saved(47, -3))
-    assert not saves.is_shot(with_ball((47, 0, 0.2), (28, 20, 1)).bodies).any()
+    assert not saves.is_shot(with_ball((47, 0, 0.2), (28, 20, 1))).any()
+    wide = with_ball((35, 0, 0.2), (28, 8, 4))
+    assert not saves.is_shot(wide).any()
+    assert saves.is_shot(wide._replace(spin=wide.spin.at[0].set(-0.4))).all()
 
 
 def test_checkpoints_are_collected_once_and_losing_the_ball_ends_the_episode():

@@ -1,17 +1,25 @@
-"""The ball when nobody touches it: drag, gravity, bounces and the grass."""
+"""The ball when nobody touches it: drag, spin, gravity, bounces and the grass."""
 
 import jax.numpy as jnp
+from jaxtyping import Array
 
-from polymode.envs.pitch.geometry import RADIUS, SECONDS, Vector, length
+from polymode.envs.pitch.geometry import RADIUS, SECONDS, Vector, length, on_pitch
 from polymode.envs.pitch.laws import Physics
 
-GRAVITY = 9.81
+GRAVITY, MOST_SPIN = 9.81, 0.8
 
 
-def flown(physics: Physics, ball: Vector, flight: Vector) -> tuple[Vector, Vector]:
-    """Its place and velocity a step later."""
+def turned(flight: Vector, angle: Array) -> Vector:
+    """Over the pitch, by a small angle."""
+    return on_pitch(jnp.stack([1 - angle**2 / 2, angle]), flight)
+
+
+def flown(
+    physics: Physics, ball: Vector, flight: Vector, spin: Vector
+) -> tuple[Vector, Vector, Vector]:
+    """Its place, velocity and spin a step later."""
     speed, height, rise = length(flight), jnp.maximum(ball[2] - RADIUS, 0), flight[2]
-    rise -= physics.drag * speed * rise * SECONDS
+    rise += (spin[1] - physics.drag * rise) * speed * SECONDS
     next_height = height + (rise - GRAVITY * SECONDS / 2) * SECONDS
     lands = next_height < 0
     impact = jnp.sqrt(rise**2 + 2 * GRAVITY * height + 1e-6)
@@ -25,5 +33,11 @@ def flown(physics: Physics, ball: Vector, flight: Vector) -> tuple[Vector, Vecto
     slowing = (physics.drag + in_grass * physics.rolling_drag) * speed**2
     slowing += in_grass * physics.rolling_friction
     kept = jnp.maximum(1 - slowing * SECONDS / speed - lands * physics.grip * impact, 0)
-    moved = ball[:2] + flight[:2] * (1 + kept) / 2 * SECONDS
-    return jnp.stack([*moved, next_height + RADIUS]), jnp.stack([*(flight[:2] * kept), next_rise])
+    onward = turned(flight, spin[0] * SECONDS) * kept
+    moved = ball[:2] + (flight[:2] + onward) / 2 * SECONDS
+    fade = physics.spin_fade + in_grass * physics.spin_grass + lands * physics.spin_grip * impact
+    return (
+        jnp.stack([*moved, next_height + RADIUS]),
+        jnp.stack([*onward, next_rise]),
+        spin * jnp.exp(-fade),
+    )

@@ -15,12 +15,18 @@ class Physics(NamedTuple):
     """In metres and seconds. A fit starts from these values, and players foresee by them."""
 
     # The ball slows by `drag * speed**2` in the air, and by more within `grass` of the ground.
-    drag: Any = 0.015
-    rolling_drag: Any = 0.036
-    rolling_friction: Any = 1.2
-    grass: Any = 0.034
-    bounce: Any = 0.63
+    drag: Any = 0.016
+    rolling_drag: Any = 0.032
+    rolling_friction: Any = 1.55
+    grass: Any = 0.024
+    bounce: Any = 0.62
     grip: Any = 0.037
+    # How fast the ball loses its spin in a step, and how much faster in the grass and in a bounce.
+    spin_fade: Any = 0.05
+    spin_grass: Any = 2.4
+    spin_grip: Any = 0.08
+    # A kick starts aside of its aim, by as much as it will curl in these seconds.
+    allowance: Any = 0.16
     running: Any = 5.0
     sprinting: Any = 7.5
     dribbling: Any = 3.5

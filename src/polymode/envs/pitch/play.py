@@ -27,7 +27,7 @@ from polymode.envs.pitch.saves import NEVER
 from polymode.envs.pitch.scenarios import KEEPER, Scenario
 from polymode.envs.pitch.situation import CONTROL, DEFLECT, KICK, Situation, situation
 from polymode.envs.pitch.state import NOBODY, Bodies, Form, State, Touch
-from polymode.envs.pitch.touches import chosen, kicks, touches
+from polymode.envs.pitch.touches import Kick, chosen, heavy_tailed, kicks, touches
 from polymode.fusion import apart
 
 # The most by which a regression may change a scripted velocity in a step, and any speed.
@@ -60,7 +60,7 @@ def ordered(
     scenario: Scenario, state: State, actions: Int[Array, "agent env"]
 ) -> tuple[State, Race]:
     """The state with the actions on its controls, and the race that decides whose kick counts."""
-    race = apart(lambda: race_of(scenario, state.bodies))
+    race = apart(lambda: race_of(scenario, state))
     controls = pressed(state.controls, actions, race.in_play[: scenario.agents])
     return state._replace(controls=controls), race
 
@@ -99,13 +99,14 @@ def ways(odds: Float[Array, "kind player env"]) -> Float[Array, "way env"]:
     return jnp.pad(odds.reshape(-1, odds.shape[-1]), ((1, 0), (0, 0)))
 
 
-def after(state: State, bodies: Bodies, player: Array, kind: Array) -> State:
+def after(state: State, bodies: Bodies, spin: Vector, player: Array, kind: Array) -> State:
     """`player` touched the ball, unless he is NOBODY."""
     touched, controls = player != NOBODY, state.controls
     new, old = Touch(player, kind, 0 * kind), state.touch._replace(age=state.touch.age + 1)
     played = (np.arange(len(controls.order))[:, None] == player) & (kind == KICK)
     return state._replace(
         bodies=bodies,
+        spin=spin,
         controls=controls._replace(order=controls.order * ~played),
         touch=jax.tree.map(lambda x, y: jnp.where(touched, x, y), new, old),
         swing=bodies.motion - state.bodies.motion,
@@ -119,11 +120,12 @@ def played(
 ) -> State:
     state, race, seen, _, mean, spread, odds = prospects(laws, scenario, state, actions)
     bodies, form, players = state.bodies, Form(*state.form), scenario.players
-    uniform = jax.random.uniform(key, (7 + 2 * players, len(state.clock)), minval=1e-4)
-    (which, manner, moment, fate), noise = uniform[:4], apart(lambda: _normal(uniform[4:]))
+    uniform = jax.random.uniform(key, (10 + 2 * players, len(state.clock)), minval=1e-4)
+    which, manner, moment, fate = uniform[:4]
+    scatter, noise = apart(lambda: (heavy_tailed(uniform[4:10]), _normal(uniform[10:])))
 
     motion = capped(
-        on_pitch(seen.frame, mean + JITTER * spread * noise[3:].reshape(mean.shape)), FASTEST
+        on_pitch(seen.frame, mean + JITTER * spread * noise.reshape(mean.shape)), FASTEST
     )
     motion += running.homing(scenario, bodies, race, motion)
     pace = 1 + jnp.where(scenario.ours, form.our_pace, form.their_pace)
@@ -132,25 +134,26 @@ def played(
     way = chosen(ways(saves.enforced(state, odds)), which) - 1
     player, kind = jnp.where(way < 0, NOBODY, way % players), way // players
     on_ball = jnp.where(way < 0, bodies.owner, player)
-    kicked = kicks(laws, scenario, state, player).drawn(manner, noise[:3])
-    kicked = kicked.at[:2].set(on_pitch(jnp.stack([1 + form.power, form.swerve]), kicked))
-    touched = touches(laws, scenario, seen, state, on_ball, kind).drawn(manner, noise[:3])
+    kick = Kick.of(laws.physics, kicks(laws, scenario, state, player).drawn(manner, scatter))
+    kicked = kick.flight.at[:2].set(on_pitch(jnp.stack([1 + form.power, form.swerve]), kick.flight))
+    touched = touches(laws, scenario, seen, state, on_ball, kind).drawn(manner, scatter[:3])
     struck = jnp.where(kind == KICK, kicked, saves.parry(state, player == scenario.keeper, touched))
     # A loose ball is met where it passes nearest, and another struck at any moment of the step.
     met = (of_player(race.passing, on_ball) / SECONDS).clip(max=1)
-    moment = jnp.where(bodies.owner == NOBODY, met, moment)
+    moment = jnp.select([kind == KICK, bodies.owner == NOBODY], [kick.moment, met], moment)
     struck_to = bodies.ball + (moment * bodies.flight + (1 - moment) * struck) * SECONDS
-    ball, flight = jax.tree.map(
+    struck_to = struck_to.at[2].add(kick.fall * (1 - moment) * SECONDS / 2 * (kind == KICK))
+    ball, flight, spin = jax.tree.map(
         lambda x, y: jnp.where(on_ball == NOBODY, x, y),
-        flown(laws.physics, bodies.ball, bodies.flight),
-        (struck_to.at[2].max(RADIUS), struck),
+        flown(laws.physics, bodies.ball, bodies.flight, state.spin),
+        (struck_to.at[2].max(RADIUS), struck, kick.spin * (kind == KICK)),
     )
     owner = jnp.where((kind == DEFLECT) | (kind == KICK), NOBODY, on_ball)
     owner = jnp.where(of_player(seen.gap, owner) < REACH, owner, NOBODY)
     # A ball that a keeper holds does not roll on into his goal.
     held = owner >= scenario.keeper
     ball = ball.at[0].set(jnp.where(held, ball[0].clip(-LENGTH, LENGTH), ball[0]))
-    state = after(state, Bodies(place, motion, ball, flight, owner), player, kind)
+    state = after(state, Bodies(place, motion, ball, flight, owner), spin, player, kind)
     return state._replace(shot=saves.decided(laws, state, fate))
 
 

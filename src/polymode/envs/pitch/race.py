@@ -11,7 +11,7 @@ from polymode.envs.pitch.flight import flown
 from polymode.envs.pitch.geometry import SECONDS, Vector, dot, floats, length
 from polymode.envs.pitch.laws import Physics
 from polymode.envs.pitch.scenarios import Scenario
-from polymode.envs.pitch.state import Bodies
+from polymode.envs.pitch.state import Bodies, State
 
 # Players foresee the ball's path for this many steps, and guess the rest in two stretches.
 _FORESIGHT = 14
@@ -34,11 +34,12 @@ class Race(NamedTuple):
     passing: Float[Array, "player env"]
 
 
-def _path(bodies: Bodies) -> Float[Array, "3 moment 1 env"]:
-    def fly(now: tuple[Vector, Vector], _: None) -> tuple[tuple[Vector, Vector], Vector]:
+def _path(bodies: Bodies, spin: Vector) -> Float[Array, "3 moment 1 env"]:
+    def fly(now: tuple, _: None) -> tuple[tuple, Vector]:
         return flown(Physics(), *now), now[0]
 
-    (ball, flight), near = jax.lax.scan(fly, (bodies.ball, bodies.flight), length=_FORESIGHT)
+    start = bodies.ball, bodies.flight, spin
+    (ball, flight, _), near = jax.lax.scan(fly, start, length=_FORESIGHT)
     far = [ball + flight * floats([[ahead], [ahead], [0]]) for ahead in (0, 0.5, 1.1)]
     return jnp.concatenate([near, jnp.stack([far[0], far[1], far[2].at[2].set(0)])]).swapaxes(0, 1)[
         :, :, None
@@ -52,8 +53,9 @@ def _at_lowest(costs: Array, *values: Array) -> list[Array]:
     return [lowest, *(jnp.where(there, x, 0).sum(-3) / there.sum(0) for x in values)]
 
 
-def race_of(scenario: Scenario, bodies: Bodies) -> Race:
-    path, place, motion = _path(bodies), bodies.place[:, None], bodies.motion[:, None]
+def race_of(scenario: Scenario, state: State) -> Race:
+    bodies = state.bodies
+    path, place, motion = _path(bodies, state.spin), bodies.place[:, None], bodies.motion[:, None]
     too_high = jnp.maximum(path[2] - _CHEST, 0)
     way = length(path[:2] - place - motion * np.minimum(_MOMENTS, _INERTIA))
     late = jnp.maximum((way - _REACH) / _SPEED - _MOMENTS, 0)

@@ -24,7 +24,7 @@ from polymode.envs.pitch.geometry import (
 from polymode.envs.pitch.laws import Laws, Physics
 from polymode.envs.pitch.scenarios import KEEPER
 from polymode.envs.pitch.situation import KICK, fading, stacked
-from polymode.envs.pitch.state import NOBODY, Bodies, Form, State
+from polymode.envs.pitch.state import NOBODY, Form, State
 
 # A shot's fates. Any other ball has 0.
 SAVED, BEATEN = 1, 2
@@ -34,39 +34,43 @@ SPEED, MARGIN = 14.0, 0.4
 NEVER, SURE = -30.0, 12.0
 
 
-def _arrival(ball: Vector, flight: Vector, way: Array) -> tuple[Array, Array]:
-    """The seconds that the ball takes for `way` metres, and its height there, after any bounce."""
-    drag = Physics().drag
-    seconds = jnp.expm1(drag * way.clip(0, 60)) / (drag * length(flight).clip(1))
-    height = ball[2] + flight[2] * way.clip(0, 60) / length(flight).clip(1)
-    height -= GRAVITY * seconds**2 / 2 * (1 - drag * way.clip(0, 60) / 3)
-    return seconds, jnp.maximum(height, -height / 2).clip(RADIUS)
+def _arrival(ball: Vector, flight: Vector, spin: Vector, way: Array) -> tuple[Array, Array, Array]:
+    """After `way` metres: the seconds taken, how far it has curled, and its height."""
+    drag, way, speed = Physics().drag, way.clip(0, 60), length(flight).clip(1)
+    seconds = jnp.expm1(drag * way) / (drag * speed)
+    curl, lift = spin * way * seconds / 2
+    height = ball[2] + flight[2] * way / speed + lift
+    height -= GRAVITY * seconds**2 / 2 * (1 - drag * way / 3)
+    # It may have bounced.
+    return seconds, curl, jnp.maximum(height, -height / 2).clip(RADIUS)
 
 
-def _at_line(ball: Vector, flight: Vector) -> tuple[Array, Array, Array]:
+def _at_line(ball: Vector, flight: Vector, spin: Vector) -> tuple[Array, Array, Array]:
     """When it crosses their goal line, how far from the middle, and how high."""
     direction = unit(flight[:2])
     way = (LENGTH - ball[0]) / direction[0].clip(0.02)
-    seconds, height = _arrival(ball, flight, way)
-    return seconds, ball[1] + way * direction[1], height
+    seconds, curl, height = _arrival(ball, flight, spin, way)
+    return seconds, ball[1] + way * direction[1] + curl / direction[0].clip(0.3), height
 
 
-def on_target(ball: Vector, flight: Vector) -> Bool[Array, " env"]:
-    _, side, height = _at_line(ball, flight)
+def on_target(ball: Vector, flight: Vector, spin: Vector) -> Bool[Array, " env"]:
+    _, side, height = _at_line(ball, flight, spin)
     return (flight[0] > 0) & (jnp.abs(side) < POST + MARGIN) & (height < BAR + MARGIN)
 
 
-def is_shot(bodies: Bodies) -> Bool[Array, " env"]:
-    fast = (bodies.owner == NOBODY) & (length(bodies.flight) > SPEED)
-    return fast & on_target(bodies.ball, bodies.flight)
+def is_shot(state: State) -> Bool[Array, " env"]:
+    *_, ball, flight, owner = state.bodies
+    return (owner == NOBODY) & (length(flight) > SPEED) & on_target(ball, flight, state.spin)
 
 
-def odds_of_saving(laws: Laws, bodies: Bodies, swing: Vector) -> Float[Array, " env"]:
+def odds_of_saving(laws: Laws, state: State) -> Float[Array, " env"]:
+    bodies = state.bodies
     ball, flight, frame = bodies.ball, bodies.flight, unit(bodies.flight[:2])
-    keeper = bodies.place[:, KEEPER] - ball[:2], bodies.motion[:, KEEPER], swing[:, KEEPER]
+    keeper = bodies.place[:, KEEPER] - ball[:2], bodies.motion[:, KEEPER], state.swing[:, KEEPER]
     (way, aside), (along, across), (lunge, lean) = (seen_along(frame, x) for x in keeper)
-    seconds, height = _arrival(ball, flight, way)
-    to_line, side, over_line = _at_line(ball, flight)
+    seconds, curl, height = _arrival(ball, flight, state.spin, way)
+    to_line, side, over_line = _at_line(ball, flight, state.spin)
+    aside -= curl
     # A dive to the left is one to the right.
     gap = aside + across * seconds.clip(max=0.5)
     sign = jnp.sign(gap)
@@ -92,10 +96,10 @@ def odds_of_saving(laws: Laws, bodies: Bodies, swing: Vector) -> Float[Array, " 
 
 def decided(laws: Laws, state: State, choice: Float[Array, " env"]) -> Int[Array, " env"]:
     """The fate of a ball that was played in the last step; otherwise what it was."""
-    odds = odds_of_saving(laws, state.bodies, state.swing) + Form(*state.form).keepers_touch
+    odds = odds_of_saving(laws, state) + Form(*state.form).keepers_touch
     fate = jnp.where(choice < jax.nn.sigmoid(odds), SAVED, BEATEN)
     parried = state.touch.player == state.bodies.place.shape[1] + KEEPER
-    return jnp.where(state.touch.age == 0, fate * (is_shot(state.bodies) & ~parried), state.shot)
+    return jnp.where(state.touch.age == 0, fate * (is_shot(state) & ~parried), state.shot)
 
 
 def enforced(state: State, odds: Float[Array, "kind player env"]) -> Array:
@@ -111,5 +115,5 @@ def enforced(state: State, odds: Float[Array, "kind player env"]) -> Array:
 
 def parry(state: State, by_keeper: Bool[Array, " env"], struck: Vector) -> Vector:
     """A saved shot does not go on into the goal."""
-    slips = by_keeper & (state.shot == SAVED) & on_target(state.bodies.ball, struck)
+    slips = by_keeper & (state.shot == SAVED) & on_target(state.bodies.ball, struck, 0 * state.spin)
     return struck.at[0].multiply(jnp.where(slips, -0.5, 1))

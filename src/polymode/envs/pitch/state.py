@@ -100,6 +100,7 @@ SPREAD = floats([0.02, 0.04, 0.25, 0.35, 0.4, 0.25, 0.03, 0.01])
 
 
 @stored_as(
+    spin="spin",
     swing="swing",
     rolling="rolling",
     shot="shot",
@@ -114,6 +115,8 @@ class State(NamedTuple):
     bodies: Bodies
     controls: Controls
     touch: Touch
+    # The radians a second by which a kicked ball curls, and by which it lifts.
+    spin: Float[Array, "2 env"]
     # The last step's change of each velocity, and the steps since the ball's changed. They stand
     # for the movement that a player is in the middle of.
     swing: Float[Array, "2 player env"]
@@ -137,6 +140,7 @@ def kick_off(scenario: Scenario, games: int) -> State:
             each, lags, never, off, off, each, each, each, each, each, off, each, never, never
         ),
         Touch(zero + NOBODY, zero, zero + LONG_AGO),
+        jnp.zeros((2, games)),
         jnp.zeros_like(place),
         zero + LONG_AGO,
         zero,

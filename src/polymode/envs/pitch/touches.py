@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from polymode.envs.pitch.controls import KICKS, heading
+from polymode.envs.pitch.flight import GRAVITY, MOST_SPIN, turned
 from polymode.envs.pitch.geometry import (
     LENGTH,
+    SECONDS,
     Vector,
     floats,
     length,
@@ -18,7 +20,7 @@ from polymode.envs.pitch.geometry import (
     seen_along,
     unit,
 )
-from polymode.envs.pitch.laws import Laws
+from polymode.envs.pitch.laws import Laws, Physics
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.situation import (
     CONTROL,
@@ -34,6 +36,8 @@ from polymode.envs.pitch.state import State
 MANNERS = 4
 # For each way: its log odds, and the mean and log spread of the ball's velocity.
 OUTPUTS = 7
+# A kick has those of its spin and its moment too, which these make as large as a velocity.
+KICK_OUTPUTS, _SPIN, _MOMENT = 13, 10.0, 6.0
 # A pass allows for the receiver's run: these seconds, and more at this speed.
 _LEAD, _PACE = 0.2, 30.0
 
@@ -43,24 +47,31 @@ class Strikes(NamedTuple):
 
     odds: Float[Array, "way env"]
     frame: Float[Array, "2 way env"]
-    mean: Float[Array, "3 way env"]
-    spread: Float[Array, "3 way env"]
+    mean: Float[Array, "axis way env"]
+    spread: Float[Array, "axis way env"]
 
-    def drawn(self, choice: Float[Array, " env"], noise: Float[Array, "3 env"]) -> Vector:
+    def drawn(self, choice: Float[Array, " env"], noise: Vector) -> Vector:
         way = chosen(self.odds, choice)
         frame, mean, spread = (of_player(x, way) for x in self[1:])
         own = mean + spread * noise
-        return jnp.stack([*on_pitch(frame, own), own[2]])
+        return jnp.stack([*on_pitch(frame, own), *own[2:]])
 
     def log_density(self, flight: Vector) -> Float[Array, " env"]:
-        own = stacked([*seen_along(self.frame, flight[:, None]), flight[2]])
+        own = stacked([*seen_along(self.frame, flight[:, None]), *flight[2:]])
         each = log_density(own, self.mean, self.spread).sum(0)
         return jax.nn.logsumexp(jax.nn.log_softmax(self.odds, 0) + each, 0)
 
 
 def log_density(values: Array, mean: Array, spread: Array) -> Array:
-    """With heavy tails, so that a few misread steps do not widen the noise of all the others."""
+    """With heavy tails, so that a few wild touches do not widen the noise of all the others."""
     return jax.scipy.stats.t.logpdf(values, 4.0, mean, spread)
+
+
+def heavy_tailed(uniform: Array) -> Array:
+    """Draws from that distribution, whose quantiles have a closed form. Miskicks are its tails."""
+    root = 2 * jnp.sqrt(uniform * (1 - uniform)).clip(0.05, 0.5)
+    size = jnp.cos(jnp.arccos(root) / 3) / root - 1
+    return 2 * jnp.sign(uniform - 0.5) * jnp.sqrt(size.clip(0))
 
 
 def chosen(odds: Float[Array, "way env"], choice: Float[Array, " env"]) -> Array:
@@ -71,8 +82,36 @@ def chosen(odds: Float[Array, "way env"], choice: Float[Array, " env"]) -> Array
 
 
 def _strikes(outputs: Array, frame: Vector, usual: Vector, scale: float) -> Strikes:
-    spread = scale * (0.06 + jax.nn.softplus(outputs[4:] - 0.5))
-    return Strikes(outputs[0], frame, usual + 2 * scale * outputs[1:4], spread)
+    mean, spread = jnp.split(outputs[1:], 2)
+    spread = scale * (0.06 + jax.nn.softplus(spread - 0.5))
+    return Strikes(outputs[0], frame, usual + 2 * scale * mean, spread)
+
+
+class Kick(NamedTuple):
+    """The ball's velocity and spin at the step's end, and the share of the step before it left."""
+
+    flight: Vector
+    spin: Vector
+    moment: Float[Array, " env"]
+
+    @classmethod
+    def of(cls, physics: Physics, aimed: Vector) -> "Kick":
+        """The reverse of `aimed`."""
+        spin = (aimed[3:5] / _SPIN).clip(-MOST_SPIN, MOST_SPIN)
+        onward, moment = turned(aimed, -physics.allowance * spin[0]), aimed[5] / _MOMENT + 0.5
+        launched = cls(jnp.stack([*onward, aimed[2]]), spin, moment.clip(0, 1))
+        return launched._replace(flight=launched.flight.at[2].add(-launched.fall))
+
+    @property
+    def fall(self) -> Float[Array, " env"]:
+        """How much upward speed it has lost since it left."""
+        return (GRAVITY - self.spin[1] * length(self.flight)) * (1 - self.moment) * SECONDS
+
+    def aimed(self, physics: Physics) -> Vector:
+        """As `kicks` describes it, in parts that scatter independently."""
+        onward = turned(self.flight, physics.allowance * self.spin[0])
+        rest = self.flight[2] + self.fall, *self.spin * _SPIN, (self.moment - 0.5) * _MOMENT
+        return jnp.stack([*onward, *rest])
 
 
 def kicks(laws: Laws, scenario: Scenario, state: State, player: Array) -> Strikes:
@@ -111,7 +150,7 @@ def kicks(laws: Laws, scenario: Scenario, state: State, player: Array) -> Strike
     ]
     # A pass is struck harder the further it must go.
     speed = jnp.where(is_goal, 28, 12 + 0.35 * jnp.minimum(distance, 50))
-    return _strikes(laws.kick(stacked(inputs)), frame, stacked([speed, 0, 3]), 2.0)
+    return _strikes(laws.kick(stacked(inputs)), frame, stacked([speed, 0, 3, 0, 0, 0]), 2.0)
 
 
 def touches(

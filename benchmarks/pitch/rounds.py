@@ -15,9 +15,8 @@ from polymode.envs.pitch.scenarios import SCENARIOS
 LEDGER = Ledger("pitch")
 THREE = "academy_3_vs_1_with_keeper"
 SHIPPED = Path(__file__).parents[2] / "pretrained" / "football"
-# A passing game is dear to find, so later rounds go on with the first one's team.
-FINDING = "pg-ar --steps 24e6 --set events=3 gamma=0.999"
-PASSING = "pg-ar --steps 5e6 --set events=1.05 events_final_share=1 gamma=0.999"
+FINDING_STEPS, ROUND_STEPS = 24_000_000, 3_000_000
+FINDING = f"pg-ar --steps {FINDING_STEPS} --set events=3 gamma=0.999"
 # By kind, the episodes of a scenario's scripted recording and of a round's.
 EPISODES = {"three": (800, 300), "two": (250, 200), "eleven": (60, 100)}
 # The steps of a recorded episode. A team that passes comes to its shot later.
@@ -28,9 +27,13 @@ FIRST_SEED = 100
 UNSEEN = "unseen"
 
 
+def _file(scenario: str, name: str) -> Path:
+    return LEDGER.out / "games" / scenario / f"{name}.npz"
+
+
 def recorded(scenario: str, name: str, team: Team, block: int, episodes: int) -> Path:
     """Its file, which is kept."""
-    path = LEDGER.out / "games" / scenario / f"{name}.npz"
+    path = _file(scenario, name)
     if not path.exists():
         seeds = range(10_000 * block, 10_000 * block + episodes)
         games = record(scenario, team, seeds, LONGEST_PASSING if "passing" in name else LONGEST)
@@ -48,17 +51,21 @@ def _samples(scenarios: list[str]) -> Iterator[Sample]:
 
 
 def _play_round(scenario: str, number: int) -> None:
-    def play(name: str, command: str, goes_on: bool, block: int) -> None:
-        run, last = (LEDGER.out / f"{name}-{own}-{scenario}" for own in (number, number - 1))
-        start = ("--init", last) * (goes_on and number > 0)
-        LEDGER.trained(f"train pitch:{scenario} {command}", FIRST_SEED + number, run, *start)
-        recorded(scenario, f"{name}-{number}", trained(run), block + number, EPISODES[kind][1])
-
-    kind = SCENARIOS[scenario].kind
+    kind, command = SCENARIOS[scenario].kind, f"train pitch:{scenario} pg-id --steps {ROUND_STEPS}"
+    run, last = (LEDGER.out / f"round-{own}-{scenario}" for own in (number, number - 1))
     # New teams lean on new faults of the model, but eleven need longer than a round to learn.
-    play("round", "pg-id --steps 3e6", kind == "eleven", 10)
-    if scenario == THREE:
-        play("passing", PASSING if number else FINDING, True, 100)
+    start = ("--init", last) * (kind == "eleven" and number > 0)
+    LEDGER.trained(command, FIRST_SEED + number, run, *start)
+    recorded(scenario, f"round-{number}", trained(run), 10 + number, EPISODES[kind][1])
+
+
+def _play_passing(number: int) -> None:
+    """A passing game is dear to find, so later rounds go on with the first one's team."""
+    run, name = LEDGER.out / "passing", f"passing-{number}"
+    if not _file(THREE, name).exists():
+        LEDGER.trained(f"train pitch:{THREE} {FINDING}", FIRST_SEED, run)
+        LEDGER.polymode("resume", run, "--steps", FINDING_STEPS + number * ROUND_STEPS, "--quiet")
+        recorded(THREE, name, trained(run), 100 + number, EPISODES["three"][1])
 
 
 def fit_in_rounds(kind: str, rounds: int, anew: bool) -> None:
@@ -76,3 +83,5 @@ def fit_in_rounds(kind: str, rounds: int, anew: bool) -> None:
         file_of(kind).write_bytes(laws.read_bytes())
         for name in scenarios * (number < rounds):
             _play_round(name, number)
+            if name == THREE:
+                _play_passing(number)

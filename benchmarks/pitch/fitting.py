@@ -15,9 +15,10 @@ from benchmarks.pitch.recording import Games
 from benchmarks.pitch.replaying import Steps, replayed, shots
 from polymode.envs.pitch import play, saves, touches
 from polymode.envs.pitch.flight import flown
-from polymode.envs.pitch.geometry import seen_along
+from polymode.envs.pitch.geometry import on_pitch, seen_along
 from polymode.envs.pitch.laws import Laws, Physics, Regression
 from polymode.envs.pitch.race import race_of
+from polymode.envs.pitch.running import homing
 from polymode.envs.pitch.scenarios import Scenario
 from polymode.envs.pitch.situation import KICK
 from polymode.envs.pitch.state import NOBODY
@@ -87,10 +88,13 @@ def losses(
     laws: Laws, scenario: Scenario, steps: Steps, kicks: Steps, shoves: jax.Array
 ) -> dict[str, jax.Array]:
     steps, shoved = _shoved(scenario, steps, shoves)
-    state, _, seen, scripted, mean, spread, odds = play.prospects(
+    state, race, seen, scripted, mean, spread, odds, keenness = play.prospects(
         laws, scenario, steps.state, steps.actions
     )
     now, then, shown, touched = state.bodies, steps.then, steps.shown, steps.player != NOBODY
+    # Part of the fitted run, or he would reach balls that the engine lets him miss.
+    swerve = homing(scenario, now, race, on_pitch(seen.frame, mean))
+    mean += keenness * seen_along(seen.frame, swerve)
     spread = jnp.where(shoved, 0.5, spread)
     running = -jax.scipy.stats.norm.logpdf(seen_along(seen.frame, then.motion), mean, spread)
     # Weighted by the spread, or the fit would give up on the steps that are hard to predict.

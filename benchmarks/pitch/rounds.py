@@ -18,7 +18,7 @@ SHIPPED = Path(__file__).parents[2] / "pretrained" / "football"
 FINDING_STEPS, ROUND_STEPS = 24_000_000, 3_000_000
 FINDING = f"pg-ar --steps {FINDING_STEPS} --set events=3 gamma=0.999"
 # By kind, the episodes of a scenario's scripted recording and of a round's.
-EPISODES = {"three": (800, 300), "two": (250, 200), "eleven": (60, 100)}
+EPISODES = {"three": (800, 300), "two": (250, 400), "eleven": (60, 100)}
 # The steps of a recorded episode. A team that passes comes to its shot later.
 LONGEST, LONGEST_PASSING = 160, 300
 # Reported runs use lower seeds.

@@ -36,8 +36,9 @@ CORRECTION, FASTEST = 2.5, 9.0
 REACH, HIGHEST = 3.5, 3.5
 # Most of a run's fitted spread is what the regression cannot foresee, and not chance.
 JITTER = 0.5
-# A role's outputs: the correction and its spread, along and across, and three log odds.
-OUTPUTS = 7
+# A role's outputs: the correction and its spread, along and across, three log odds of a touch,
+# and those of homing in on the ball.
+OUTPUTS = 8
 # A ball whose velocity changes by more has been touched, or has bounced.
 _NUDGE = 0.7
 
@@ -54,6 +55,8 @@ class Prospects(NamedTuple):
     spread: Vector
     # The log odds of each kind of touch by each player, against none at all.
     odds: Float[Array, "kind player env"]
+    # How far he goes out of his way for a loose ball, from 0 to 1.
+    keenness: Float[Array, "player env"]
 
 
 def ordered(
@@ -87,11 +90,12 @@ def prospects(
 
     others = jnp.where(scenario.keeps_goal, form.keepers_touch, form.their_touch)
     ours = jnp.stack([form.our_touch, -form.our_touch, form.readiness])[:, None]
-    odds = outputs[4:] - 3 + jnp.where(is_agent, ours, others)
+    odds = outputs[4:7] - 3 + jnp.where(is_agent, ours, others)
     possible = owns | (seen.gap < REACH) & (bodies.ball[2] < HIGHEST)
     possible &= ((kind != KICK) | is_agent) & ((kind != CONTROL) | ~owns)
     spread = 0.03 + jax.nn.softplus(outputs[2:4] - 1)
-    return Prospects(state, race, seen, scripted, mean, spread, jnp.where(possible, odds, NEVER))
+    odds, keenness = jnp.where(possible, odds, NEVER), jax.nn.sigmoid(outputs[7])
+    return Prospects(state, race, seen, scripted, mean, spread, odds, keenness)
 
 
 def ways(odds: Float[Array, "kind player env"]) -> Float[Array, "way env"]:
@@ -118,7 +122,7 @@ def after(state: State, bodies: Bodies, spin: Vector, player: Array, kind: Array
 def played(
     laws: Laws, scenario: Scenario, state: State, actions: Array, key: PRNGKeyArray
 ) -> State:
-    state, race, seen, _, mean, spread, odds = prospects(laws, scenario, state, actions)
+    state, race, seen, _, mean, spread, odds, keenness = prospects(laws, scenario, state, actions)
     bodies, form, players = state.bodies, Form(*state.form), scenario.players
     uniform = jax.random.uniform(key, (10 + 2 * players, len(state.clock)), minval=1e-4)
     which, manner, moment, fate = uniform[:4]
@@ -127,7 +131,7 @@ def played(
     motion = capped(
         on_pitch(seen.frame, mean + JITTER * spread * noise.reshape(mean.shape)), FASTEST
     )
-    motion += running.homing(scenario, bodies, race, motion)
+    motion += keenness * running.homing(scenario, bodies, race, motion)
     pace = 1 + jnp.where(scenario.ours, form.our_pace, form.their_pace)
     place = bodies.place + (bodies.motion + motion) / 2 * SECONDS * pace
 

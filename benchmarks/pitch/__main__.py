@@ -30,9 +30,8 @@ from polymode.envs.pitch.scenarios import SCENARIOS
 
 
 def compare(name: str) -> None:
-    games = Games.read(
-        [recorded(name, UNSEEN, scripted, 1000, 300 if SCENARIOS[name].agents < 4 else 100)]
-    )
+    episodes = 100 if SCENARIOS[name].kind == "eleven" else 300
+    games = Games.read([recorded(name, UNSEEN, scripted, 1000, episodes)])
     both = Comparison(name, games)
     rows = [(who, f"{own:.2f}", f"{plain:.2f}") for who, own, plain in both.movement()]
     print(markdown([("Metres off after 10 steps", "Model", "No change of course"), *rows]), "\n")

@@ -31,12 +31,14 @@ def _file(scenario: str, name: str) -> Path:
     return LEDGER.out / "games" / scenario / f"{name}.npz"
 
 
-def recorded(scenario: str, name: str, team: Team, block: int, episodes: int) -> Path:
+def recorded(
+    scenario: str, name: str, team: Team, block: int, episodes: int, longest: int = LONGEST
+) -> Path:
     """Its file, which is kept."""
     path = _file(scenario, name)
     if not path.exists():
         seeds = range(10_000 * block, 10_000 * block + episodes)
-        games = record(scenario, team, seeds, LONGEST_PASSING if "passing" in name else LONGEST)
+        games = record(scenario, team, seeds, longest)
         path.parent.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(path, **games._asdict())
         print(scenario, name, f"scored in {games.won[games.last].mean():.0%}", flush=True)
@@ -65,7 +67,7 @@ def _play_passing(number: int) -> None:
     if not _file(THREE, name).exists():
         LEDGER.trained(f"train pitch:{THREE} {FINDING}", FIRST_SEED, run)
         LEDGER.polymode("resume", run, "--steps", FINDING_STEPS + number * ROUND_STEPS, "--quiet")
-        recorded(THREE, name, trained(run), 100 + number, EPISODES["three"][1])
+        recorded(THREE, name, trained(run), 100 + number, EPISODES["three"][1], LONGEST_PASSING)
 
 
 def fit_in_rounds(kind: str, rounds: int, anew: bool) -> None:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
 import polymode
 from benchmarks.pitch.comparing import Comparison
@@ -21,7 +22,7 @@ from polymode.envs.pitch.laws import fitted
 from polymode.envs.pitch.observation import bodies_in, shown
 from polymode.envs.pitch.scenarios import SCENARIOS
 from polymode.envs.pitch.state import NOBODY, SPREAD, Bodies, kick_off
-from polymode.envs.pitch.touches import Kick
+from polymode.envs.pitch.touches import Kick, heavy_tailed
 from polymode.randomness import new_key
 from tests.hosted.test_football import BOTTOM, IDLE, LEFT, RIGHT, THREE, TOP, needs_engine
 
@@ -101,6 +102,11 @@ def test_a_kick_starts_aside_of_its_aim_and_curls_back():
     kick = Kick.of(physics, aimed)
     assert (kick.flight[1] * kick.spin[0] < 0).all()
     np.testing.assert_allclose(kick.aimed(physics), aimed, atol=0.01)
+
+
+def test_touches_scatter_as_the_fit_assumes():
+    shares = np.linspace(0.01, 0.99, 50)
+    np.testing.assert_allclose(heavy_tailed(shares), stats.t.ppf(shares, 4), atol=2e-3)
 
 
 def test_a_ball_bounces_lower_each_time_and_comes_to_rest():
@@ -193,7 +199,7 @@ def test_an_observation_holds_every_body(name):
 
 @pytest.mark.integration
 def test_a_policy_from_the_engine_scores_in_the_model_and_can_be_watched():
-    assert polymode.evaluate(SHIPPED, env=f"pitch:{THREE}", episodes=128)["win_rate"] > 0.35
+    assert polymode.evaluate(SHIPPED, env=f"pitch:{THREE}", episodes=512)["win_rate"] > 0.35
     state = jax.tree.map(lambda x: x[..., 0], PITCH.reset(new_key(0), 1))
     assert isinstance(PITCH.painter(PITCH).paint(state), Image.Image)
 

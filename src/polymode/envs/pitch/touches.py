@@ -68,7 +68,7 @@ def log_density(values: Array, mean: Array, spread: Array) -> Array:
 
 
 def heavy_tailed(uniform: Array) -> Array:
-    """Draws from that distribution, whose quantiles have a closed form. Miskicks are its tails."""
+    """Draws as `log_density` has them, from its quantiles. Miskicks are the tails."""
     root = 2 * jnp.sqrt(uniform * (1 - uniform)).clip(0.05, 0.5)
     size = jnp.cos(jnp.arccos(root) / 3) / root - 1
     return 2 * jnp.sign(uniform - 0.5) * jnp.sqrt(size.clip(0))

@@ -204,7 +204,7 @@ def fit(
     if start:
         logs = np.log(np.divide(start.physics, Physics()), dtype=np.float32)
         laws = start._replace(physics=Physics(*logs), save=laws.save)
-    laws = fit_flight(laws, samples[-1], rng)
+    laws = fit_flight(laws, max(samples, key=lambda own: len(own.flights)), rng)
     rate = optax.warmup_cosine_decay_schedule(0, share * RATE, 100, updates)
     decayed = jax.tree.map(lambda x: x.ndim == 2, laws)._replace(save=False)
     optimiser = optax.chain(

@@ -43,7 +43,7 @@ _LEAD, _PACE = 0.2, 30.0
 
 
 class Strikes(NamedTuple):
-    """A mixture of normal distributions of the ball's velocity, each in a frame of its own."""
+    """A mixture over the ball's velocity, and a kick's spin and moment. Each way has its frame."""
 
     odds: Float[Array, "way env"]
     frame: Float[Array, "2 way env"]
@@ -56,8 +56,8 @@ class Strikes(NamedTuple):
         own = mean + spread * noise
         return jnp.stack([*on_pitch(frame, own), *own[2:]])
 
-    def log_density(self, flight: Vector) -> Float[Array, " env"]:
-        own = stacked([*seen_along(self.frame, flight[:, None]), *flight[2:]])
+    def log_density(self, drawn: Vector) -> Float[Array, " env"]:
+        own = stacked([*seen_along(self.frame, drawn[:, None]), *drawn[2:]])
         each = log_density(own, self.mean, self.spread).sum(0)
         return jax.nn.logsumexp(jax.nn.log_softmax(self.odds, 0) + each, 0)
 

@@ -4,7 +4,7 @@ An event is a flag of the state being raised. Each flag's counts are compared on
 """
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,15 +13,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from polymode.methods.ops.crowding import Signatures
 from polymode.methods.ops.moments import TINY
-from polymode.methods.settings import WEIGHT, is_off, tunable
 from polymode.stored import stored_as
 from polymode.types import Task, Trajectory
 
-EventsWeight = Annotated[
-    float, tunable("cost of having as many events as other episodes have; 0 is off", **WEIGHT)
-]
-EventsShare = Annotated[float, tunable("share of that cost left at the end", gt=0, le=1)]
-LAST_SHARE = 0.12
 # Higher counts are all alike.
 MOST = 24
 # The episodes of a strategy that its shares rest on.
@@ -30,26 +24,12 @@ REMEMBERED = 200
 RAREST = 0.003
 # Of the kernel, in log(1 + count): 1 is unlike 2, but 11 is much like 12.
 BANDWIDTH = 0.2
-# A new count takes a skill that is dear until it is learned. So the cost starts high, and falls
-# between these points of the run.
-COOLING = np.array([0.25, 0.65], np.float32)
 # The Kolmogorov distance beyond which two strategies' counts differ.
 UNLIKE = 0.3
 
 _LOGS = np.log1p(np.arange(MOST + 1, dtype=np.float32))
 _KERNEL = np.exp(-np.square((_LOGS[:, None] - _LOGS) / BANDWIDTH) / 2)
 _KERNEL /= _KERNEL.sum(1, keepdims=True)
-
-
-class EventsSettings(Protocol):
-    """What a method that pays for events lets its user set."""
-
-    @property
-    def events(self) -> float: ...
-    @property
-    def events_final_share(self) -> float: ...
-    @property
-    def num_envs(self) -> int: ...
 
 
 def _raised(steps: Trajectory) -> Bool[Array, "time env flag"]:
@@ -69,10 +49,8 @@ class Events(NamedTuple):
     quality: Float[Array, " strategy"]
 
     @classmethod
-    def unless_off(cls, task: Task, settings: EventsSettings) -> "Events | None":
-        if is_off(settings.events):
-            return None
-        strategies, flags, games = max(task.latents, 1), task.spec.state_size, settings.num_envs
+    def empty(cls, task: Task, games: int) -> "Events":
+        strategies, flags = max(task.latents, 1), task.spec.state_size
         episodes = jnp.zeros((strategies, flags, MOST + 1))
         return cls(jnp.zeros((games, flags), jnp.int32), episodes, jnp.zeros(strategies))
 
@@ -86,19 +64,6 @@ class Events(NamedTuple):
             if all(np.abs(below[own] - below[other]).max() > UNLIKE for other in kept):
                 kept.append(own)
         return kept
-
-    def cooled_costs(
-        self,
-        steps: Trajectory,
-        signatures: Signatures,
-        settings: EventsSettings,
-        progress: Array,
-        loyalty: float = 0.0,
-    ) -> tuple["Events", Float[Array, "time env"]]:
-        """`costs`, at the weight that they have by this point of the run."""
-        events, costs = self.costs(steps, signatures, loyalty)
-        share = settings.events_final_share ** jnp.interp(progress, COOLING, jnp.arange(2.0))
-        return events, settings.events * share * costs
 
     def costs(
         self, steps: Trajectory, signatures: Signatures, loyalty: float = 0.0

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from polymode.methods.base import Metrics
 from polymode.methods.ops.crowding import EpisodeTracker, crowding_among
-from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight
 from polymode.methods.ops.moments import masked_mean
-from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
+from polymode.methods.policy_gradient.events_settings import EventsSettings
+from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOState
 from polymode.methods.settings import WEIGHT, Earlier, about, is_off, tunable
 from polymode.nets.actors.stochastic import AutoRegressiveActor, StochasticActor, comes_before
 from polymode.nets.distributions import Distribution
@@ -24,7 +24,7 @@ COLD_ENOUGH = 0.05
 LAST_CROWDING = 0.01
 
 
-class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
+class AutoRegressiveSettings(EventsSettings, frozen=True, kw_only=True):
     """The settings of `pg-ar`."""
 
     order: Annotated[
@@ -46,8 +46,6 @@ class AutoRegressiveSettings(PPOSettings, frozen=True, kw_only=True):
         ),
         Earlier(0.0),
     ] = 0.3
-    events: EventsWeight = 0.0
-    events_final_share: EventsShare = LAST_SHARE
 
     @property
     def sees_endings(self) -> bool:
@@ -70,7 +68,7 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         if (is_off(settings.crowding) and is_off(settings.events)) or self.task.spec.max_steps == 1:
             return state
         tracker = EpisodeTracker.empty(self.task, settings.num_envs)
-        return state._replace(diversity=tracker, events=Events.unless_off(self.task, settings))
+        return state._replace(diversity=tracker, events=settings.new_events(self.task))
 
     def update(
         self, state: PPOState, trajectory: Trajectory, key: PRNGKeyArray, progress: Array
@@ -102,7 +100,8 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
             weight = self.settings.crowding * LAST_CROWDING ** jnp.minimum(progress, 1)
             cost = weight * gain * crowding_among(signatures)
         if state.events is not None:
-            events, more = state.events.cooled_costs(steps, signatures, self.settings, progress)
+            events, more = state.events.costs(steps, signatures)
+            more *= self.settings.events_weight(progress)
             state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=tracker), cost
 

@@ -21,12 +21,12 @@ from polymode.methods.ops.crowding import (
     signature_sizes,
     variances_of,
 )
-from polymode.methods.ops.events import LAST_SHARE, Events, EventsShare, EventsWeight
 from polymode.methods.ops.flows import cost_of_following
 from polymode.methods.ops.moments import masked_mean
 from polymode.methods.ops.optimising import with_optimiser
+from polymode.methods.policy_gradient.events_settings import EventsSettings
 from polymode.methods.policy_gradient.learners import Learners
-from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOSettings, PPOState
+from polymode.methods.policy_gradient.ppo import PPO, Minibatch, PPOState
 from polymode.methods.settings import WEIGHT, about, is_off, tunable
 from polymode.nets.actors.stochastic import Choice, StochasticActor
 from polymode.nets.actors.strategies import StrategyActor
@@ -55,7 +55,7 @@ LEAST_RELEVANCE = 0.1
 LOYALTY = 0.5
 
 
-class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
+class DiscoverSettings(EventsSettings, frozen=True, kw_only=True):
     strategies: Annotated[int, about("strategies that the policy holds", ge=1, le=1024)] = 64
     crowding: Annotated[
         float,
@@ -67,8 +67,6 @@ class DiscoverSettings(PPOSettings, frozen=True, kw_only=True):
     separate: Annotated[
         bool, about("a learner for each strategy, where one would learn a single routine for all")
     ] = False
-    events: EventsWeight = 0.0
-    events_final_share: EventsShare = LAST_SHARE
 
     @property
     def first_rounds(self) -> int:
@@ -125,7 +123,7 @@ class Discover(PPO[DiscoverSettings]):
             jnp.zeros(count, bool),
         )
         init = self._learners.init if self._learners else super().init
-        events = Events.unless_off(self.task, self.settings)
+        events = self.settings.new_events(self.task)
         return init(model, example)._replace(diversity=population, events=events)
 
     def act(
@@ -178,9 +176,8 @@ class Discover(PPO[DiscoverSettings]):
             )
             cost = weight * gain * crowding
         if state.events is not None:
-            events, more = state.events.cooled_costs(
-                steps, signatures, self.settings, rounds / ROUNDS, LOYALTY
-            )
+            events, more = state.events.costs(steps, signatures, LOYALTY)
+            more *= self.settings.events_weight(rounds / ROUNDS)
             state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=population), cost
 

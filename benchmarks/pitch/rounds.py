@@ -4,19 +4,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from benchmarks.ledger import Ledger
 from benchmarks.pitch.fitting import Sample, fit
 from benchmarks.pitch.recording import Games, Team, record, scripted, trained
 from polymode.envs.pitch.laws import file_of, read_laws
 from polymode.envs.pitch.scenarios import SCENARIOS
+from polymode.files import write_atomically
 
 LEDGER = Ledger("pitch")
 THREE = "academy_3_vs_1_with_keeper"
 SHIPPED = Path(__file__).parents[2] / "pretrained" / "football"
-FINDING_STEPS, ROUND_STEPS = 24_000_000, 3_000_000
-FINDING = f"pg-ar --steps {FINDING_STEPS} --set events=3 gamma=0.999"
+FINDING_STEPS, ROUND_STEPS = 32_000_000, 3_000_000
+EVENTS = "events=2.5 events_variety=8"
+# Long episodes need a longer credit, and the mix of counts settles only as the updates die away.
+PATIENT = "gae_lambda=0.93 barrier=0.01 lr_final_share=0.002"
+FINDING = f"pg-ar --steps {FINDING_STEPS} --set {EVENTS} {PATIENT}"
 # By kind, the episodes of a scenario's scripted recording and of a round's.
 EPISODES = {"three": (800, 300), "two": (250, 400), "eleven": (60, 100)}
 # The steps of a recorded episode. A team that passes comes to its shot later.
@@ -78,11 +82,12 @@ def fit_in_rounds(kind: str, rounds: int, anew: bool) -> None:
     if THREE in scenarios:
         recorded(THREE, "shipped", trained(SHIPPED), 2, 250)
     for number in range(rounds + 1):
-        laws = LEDGER.out / f"{kind}-{number}.safetensors"
-        if not laws.exists():
+        fitted = LEDGER.out / f"{kind}-{number}.fitted"
+        if not fitted.exists():
             start = None if anew and number == 0 else read_laws(file_of(kind))
-            save_file(fit([*_samples(scenarios)], start=start, seed=number).tensors(), laws)
-        file_of(kind).write_bytes(laws.read_bytes())
+            laws = fit([*_samples(scenarios)], start=start, seed=number)
+            write_atomically(file_of(kind), save(laws.tensors()))
+            fitted.touch()
         for name in scenarios * (number < rounds):
             _play_round(name, number)
             if name == THREE:

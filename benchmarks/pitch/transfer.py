@@ -10,6 +10,8 @@ from polymode.envs.pitch.scenarios import SCENARIOS
 
 EPISODES, EVAL_SEED = 200, 1
 PLAYS = {"pitch": ["pitch"], "football": ["football"], "greedy": ["football", "--greedy"]}
+# By kind of scenario, about as many as the engine plays in 15 CPU-minutes.
+ENGINE_STEPS = {"three": 150_000, "two": 170_000, "eleven": 50_000}
 
 
 def played(folder: Path, family: str, name: str, *more: object) -> Figures:
@@ -31,8 +33,10 @@ def measured(command: str, name: str, more: tuple, seed: int, folder: Path) -> F
 
 def _commands(name: str) -> tuple[str, str]:
     """Training in the model, and then from its weights for about 15 minutes in the engine."""
-    steps = 50_000 if SCENARIOS[name].agents > 3 else 170_000
-    settings = "width=64 critic_width=128 lr=0.0005 barrier=0.001 gamma=0.997 evals=1 workers=1"
+    kind = SCENARIOS[name].kind
+    steps, critic = ENGINE_STEPS[kind], 64 if kind == "eleven" else 128
+    networks = f"width=64 critic_width={critic} gamma=0.999 gae_lambda=0.8"
+    settings = f"{networks} lr=0.0005 barrier=0.001 evals=1 workers=1"
     return (
         f"train pitch:{name} pg-id",
         f"train football:{name} pg-id --steps {steps} --set {settings}",

@@ -8,6 +8,7 @@ import pytest
 import polymode
 from polymode.methods.ops.crowding import Signatures
 from polymode.methods.ops.events import MOST, Events
+from polymode.methods.policy_gradient.events_settings import EventsSettings
 from polymode.nets.inputs import blank_view
 from tests.methods.building import method_for
 
@@ -51,6 +52,16 @@ def test_the_cost_follows_the_quality_and_ignores_units_and_copies(blank):
     _, cost = costs_of(blank, counts)
     np.testing.assert_allclose(costs_of(blank, counts, quality=0.25)[1], cost / 4, atol=1e-5)
     np.testing.assert_allclose(costs_of(blank, counts, copies=3, unit=(-2, 7))[1], cost, atol=1e-5)
+
+
+@pytest.mark.parametrize(("counts", "share"), [(1, 1), (2, 0.4), (4, 0.1), (8, 0.025)])
+def test_the_final_cost_rises_as_the_counts_fall_short_of_their_variety(counts, share):
+    settings = EventsSettings(events=2, events_final_share=0.1, events_variety=4)
+    flags = np.float32([np.arange(MOST + 1) < 1, np.arange(MOST + 1) < counts])
+    events = Events(None, flags[None], None)
+    assert events.variety == pytest.approx(counts, 1e-4)
+    assert settings.events_weight(events, 0.0) == 2
+    assert settings.events_weight(events, 1.0) == pytest.approx(2 * share, 1e-4)
 
 
 def test_strategies_are_unlike_by_their_counts():

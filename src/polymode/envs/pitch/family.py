@@ -43,22 +43,25 @@ def _presets(spec: Spec) -> Presets:
             },
             "pg": {
                 "epochs": 2,
-                "critic_width": 128,
-                "gamma": 0.997,
-                "gae_lambda": 0.93,
-                "lr": 3e-3,
+                # Its first layer reads every agent's features, and is most of a large team's cost.
+                "critic_width": 128 if spec.agents <= 3 else 64,
+                "gamma": 0.999,
+                "gae_lambda": 0.8,
+                "lr": 2.5e-3,
                 "lr_final_share": 0.1,
                 "entropy": 0.0,
-                "entropy_final_share": 0.2,
-                "barrier": 0.01,
+                "entropy_final_share": 0.05,
+                # The loss is a mean over agents, of whom only those near the ball have a gradient.
+                "barrier": round(0.02 / spec.agents, 3),
             },
             # Strategies differ most in how often the ball changes hands. Many passes take long.
             "discover": {
                 "steps": 24_000_000,
                 "strategies": 6,
                 "separate": False,
-                "events": 3.0,
-                "gamma": 0.999,
+                "events": 2.5,
+                "gae_lambda": 0.93,
+                "barrier": 0.01,
                 "tolerance": 0.5,
             },
             **{name: engine[name] for name in ("pg-ar", "value", "replay", "cds")},

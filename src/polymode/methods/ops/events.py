@@ -54,6 +54,11 @@ class Events(NamedTuple):
         episodes = jnp.zeros((strategies, flags, MOST + 1))
         return cls(jnp.zeros((games, flags), jnp.int32), episodes, jnp.zeros(strategies))
 
+    @property
+    def variety(self) -> Float[Array, ""]:
+        """How many equally common counts would be as varied as those of the most varied flag."""
+        return jnp.exp(_entropy(_shares(self.episodes)).max())
+
     def reordered(self, order: np.ndarray) -> "Events":
         return self._replace(episodes=self.episodes[order], quality=self.quality[order])
 
@@ -98,10 +103,14 @@ def _shares(episodes: Array) -> Array:
     return episodes / (episodes.sum(-1, keepdims=True) + TINY)
 
 
+def _entropy(shares: Array) -> Float[Array, " flag"]:
+    return jax.scipy.special.entr(shares.mean(0)).sum(-1)
+
+
 def _crowding(episodes: Array, loyalty: float) -> Float[Array, "strategy flag count"]:
     shares = _shares(episodes)
     # Several flags often tell of the same event, so together they count as the most varied one.
-    entropy = jax.scipy.special.entr(shares.mean(0)).sum(-1)
+    entropy = _entropy(shares)
     own = shares @ _KERNEL + RAREST
     logs = jnp.log(own.mean(0)) - loyalty * jnp.log(own)
     return logs * entropy.max() / (entropy.sum() + TINY)

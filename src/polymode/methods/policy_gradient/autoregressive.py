@@ -90,6 +90,8 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
         state, metrics = super().update(
             state._replace(reward_gaps=gaps), trajectory._replace(rewards=rewards), key, progress
         )
+        if state.events is not None:
+            metrics |= {"events_variety": state.events.variety}
         return state, metrics | {"joint_entropy": joint_entropy, "temperature": temperature}
 
     def _costs(self, state: PPOState, steps: Trajectory, progress: Array) -> tuple[PPOState, Array]:
@@ -101,7 +103,7 @@ class AutoRegressivePPO(PPO[AutoRegressiveSettings]):
             cost = weight * gain * crowding_among(signatures)
         if state.events is not None:
             events, more = state.events.costs(steps, signatures)
-            more *= self.settings.events_weight(progress)
+            more *= self.settings.events_weight(events, progress)
             state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=tracker), cost
 

@@ -177,7 +177,7 @@ class Discover(PPO[DiscoverSettings]):
             cost = weight * gain * crowding
         if state.events is not None:
             events, more = state.events.costs(steps, signatures, LOYALTY)
-            more *= self.settings.events_weight(rounds / ROUNDS)
+            more *= self.settings.events_weight(events, rounds / ROUNDS)
             state, cost = state._replace(events=events), cost + gain * more
         return state._replace(diversity=population), cost
 

@@ -12,6 +12,7 @@ EPISODES, EVAL_SEED = 200, 1
 PLAYS = {"pitch": ["pitch"], "football": ["football"], "greedy": ["football", "--greedy"]}
 # By kind of scenario, about as many as the engine plays in 15 CPU-minutes.
 ENGINE_STEPS = {"three": 150_000, "two": 170_000, "eleven": 50_000}
+WEAK_STEPS = 400_000, 1_000_000
 
 
 def played(folder: Path, family: str, name: str, *more: object) -> Figures:
@@ -32,15 +33,19 @@ def measured(command: str, name: str, more: tuple, seed: int, folder: Path) -> F
 
 
 def _commands(name: str) -> tuple[str, str]:
-    """Training in the model, and then from its weights for about 15 minutes in the engine."""
+    """Training in the model, and then from its weights in the engine."""
     kind = SCENARIOS[name].kind
-    steps, critic = ENGINE_STEPS[kind], 64 if kind == "eleven" else 128
-    networks = f"width=64 critic_width={critic} gamma=0.999 gae_lambda=0.8"
+    networks = f"width=64 critic_width={64 if kind == 'eleven' else 128} gamma=0.999 gae_lambda=0.8"
     settings = f"{networks} lr=0.0005 barrier=0.001 evals=1 workers=1"
     return (
         f"train pitch:{name} pg-id",
-        f"train football:{name} pg-id --steps {steps} --set {settings}",
+        f"train football:{name} pg-id --steps {ENGINE_STEPS[kind]} --set {settings}",
     )
+
+
+def _cut_short(name: str) -> list[str]:
+    """Weak policies, which show whether the model ranks teams as the engine does."""
+    return [f"{_commands(name)[0]} --steps {steps}" for steps in WEAK_STEPS if name == THREE]
 
 
 def run(names: list[str], seeds: list[int], stages: int) -> None:
@@ -50,16 +55,20 @@ def run(names: list[str], seeds: list[int], stages: int) -> None:
             for stage, command in enumerate(_commands(name)[:stages]):
                 measure = partial(measured, command, name, warm * stage, seed)
                 LEDGER.fill(command, seed, f"{stage}-{name}", measure)
+            for number, command in enumerate(_cut_short(name) * (seed == 0)):
+                measure = partial(measured, command, name, (), seed)
+                LEDGER.fill(command, seed, f"weak-{number}", measure)
 
 
 def table(names: list[str]) -> Iterator[tuple]:
     heads = "Goals in the model", "In the engine", "There, greedy", "Passes there"
     yield "Scenario", "Trained in", *heads, "CPU-minutes"
     for name in names:
-        for stage, command in zip(("The model", "Then the engine"), _commands(name), strict=True):
+        for command in *_cut_short(name), *_commands(name):
+            stage = "The model" if "pitch:" in command else "Then the engine"
             if runs := LEDGER.runs(command):
                 yield (
-                    f"`{name}`",
+                    f"`{name.removeprefix('academy_')}`",
                     f"{stage}, {round(runs[0]['steps'], -4):,} steps",
                     *(", ".join(f"{x[own]['win_rate']:.1%}" for x in runs) for own in PLAYS),
                     ", ".join(f"{x['football']['passes']:.1f}" for x in runs),

@@ -12,7 +12,7 @@ from benchmarks.pitch.transfer import PLAYS, measured, played, scores
 AUTOREGRESSIVE = f"train pitch:{THREE} {FINDING}"
 DISCOVER = f"discover pitch:{THREE}"
 # The weight of events was tuned on lower seeds.
-FRESH = 30
+FRESH = 40
 # The share of episodes in which a strategy must score.
 ENOUGH = 0.5
 # The strategy is chosen on other episodes than those that are reported.

@@ -17,7 +17,7 @@ LEDGER = Ledger("pitch")
 THREE = "academy_3_vs_1_with_keeper"
 SHIPPED = Path(__file__).parents[2] / "pretrained" / "football"
 FINDING_STEPS, ROUND_STEPS = 32_000_000, 3_000_000
-EVENTS = "events=2.5 events_variety=8"
+EVENTS = "events=2.5 events_variety=9"
 # Long episodes need a longer credit, and the mix of counts settles only as the updates die away.
 PATIENT = "gae_lambda=0.93 barrier=0.01 lr_final_share=0.002"
 FINDING = f"pg-ar --steps {FINDING_STEPS} --set {EVENTS} {PATIENT}"

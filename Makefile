@@ -48,7 +48,8 @@ docs: $(VENV)/.installed
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 
 results: $(VENV)/.installed
-	$(BIN)/polymode reproduce --summaries results --markdown > docs/results.md
+	$(BIN)/polymode reproduce --summaries results --out runs/results --markdown > docs/results.md
+	[ ! -d runs/results/figures ] || { mkdir -p docs/figures && cp runs/results/figures/*.png docs/figures; }
 
 benchmark: $(VENV)/.installed peers
 	$(BIN)/pip install --quiet --editable '.[pettingzoo]'

@@ -11,7 +11,7 @@ from polymode.experiments.plan import plan_runs
 from polymode.study import reproducing
 from polymode.study.budgets import BUDGETS, Trial
 from polymode.study.claims import CLAIMS
-from polymode.study.summaries import read_folder
+from polymode.study.summaries import Evidence, Summary, read_folder
 from polymode.training.signals import Interrupted
 
 ROOT = Path(__file__).parents[2]
@@ -109,6 +109,20 @@ def test_every_trial_is_valid_and_serves_a_claim(budget, no_engine):
     for trial in trials:
         plan = plan_runs(trial.env, trial.methods, 1, trial.settings | {"steps": trial.steps}, {})
         assert len(plan) == len(trial.methods)
+
+
+def test_rivals_get_the_steps_that_fill_the_first_methods_time():
+    trial = Trial("hanabi:2", ("pg-id", "vdn", "sad"), 2, 1000, raced=True)
+    seconds = {"pg-id": 10, "vdn": 30, "sad": 5}
+    runs = [
+        Summary("hanabi:2", method, seed, 1000, own, True, "a CPU", {})
+        for method, own in seconds.items()
+        for seed in range(2)
+    ]
+    timed = list(trial.in_equal_time(Evidence(runs)))
+    assert [(own.methods, own.steps) for own in timed] == [(("vdn",), 340), (("sad",), 2000)]
+    assert len({trial.name, *(own.name for own in timed)}) == 3
+    assert not list(trial.in_equal_time(Evidence(runs[1:])))
 
 
 def test_the_committed_summaries_are_the_standard_budget():

@@ -6,16 +6,17 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 import polymode
 from polymode.cli import main
 from polymode.stats import lead
 from polymode.study.claims import CLAIMS
-from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, on_most_seeds
+from polymode.study.evidence import FAILS, HOLDS, TIED, UNDECIDED, on_most_seeds
 from polymode.study.judging import judge
 from polymode.study.summaries import Summary, write_summaries
-from polymode.study.testbeds import DUEL, GAMES, MAPS, PITCHES, TABLES, VD
+from polymode.study.testbeds import DUEL, GAMES, MAPS, MODELS, MORE_MAPS, PITCHES, TABLES, VD
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,7 +65,7 @@ def verdicts(summaries):
 
 def changed(summaries, env, method, **figures):
     return [
-        msgspec.structs.replace(run, figures=run.figures | figures)
+        replace(run, figures=run.figures | figures)
         if (run.env, run.method) == (env, method)
         else run
         for run in summaries
@@ -101,7 +102,7 @@ def test_contrary_data_refutes_its_own_claim_alone(claim, env, method, figures):
 
 
 def test_seeds_that_all_choose_one_mode_refute_that_it_depends_on_the_seed():
-    alike = [msgspec.structs.replace(run, mode=(0,)) for run in as_the_study_says()]
+    alike = [replace(run, mode=(0,)) for run in as_the_study_says()]
     assert verdicts(alike)[2] == FAILS
 
 
@@ -111,6 +112,43 @@ def test_a_missing_map_or_two_methods_that_never_win_decide_nothing():
     for method in "pg-id", "qmix":
         summaries = changed(summaries, MAPS[0], method, win_rate=0)
     assert verdicts(changed(summaries, MAPS[0], "pqn", win_rate=0.01))[3] == UNDECIDED
+
+
+@pytest.mark.parametrize(
+    ("claim", "more"),
+    [
+        (4, runs(MAPS[:1], "qplex", win_rate=0.95)),
+        (4, runs(MORE_MAPS[:1], "pg-id", win_rate=0.5) + runs(MORE_MAPS[:1], "pqn", win_rate=0.7)),
+        (6, [replace(run, equal_time=True) for run in runs(TABLES, "vdn", **{"return": 24})]),
+    ],
+)
+def test_what_only_larger_budgets_run_counts_where_it_was_run(claim, more):
+    write_summaries(Path("all.json"), as_the_study_says() + more)
+    found = [finding.verdict for finding in polymode.reproduce(summaries=".").findings]
+    assert found == [FAILS if number == claim else HOLDS for number in range(1, 8)]
+
+
+def test_a_lead_that_can_only_be_small_is_level_and_not_undecided():
+    summaries = [run for run in as_the_study_says() if run.method != "cds"]
+    close = runs(PITCHES, "cds", goals=0.8, passes=2)
+    assert judge(CLAIMS[4], summaries + close).verdict == TIED
+    wide = [replace(r, figures=r.figures | {"goals": 0.65 + 0.3 * (r.seed % 2)}) for r in close]
+    assert judge(CLAIMS[4], summaries + wide).verdict == UNDECIDED
+
+
+def test_a_verdict_from_the_football_model_says_so():
+    engine = as_the_study_says()
+    assert judge(CLAIMS[4], engine).conclusion == HOLDS
+    goals = {"pg-id": 0.5, "pg-ind": 0.5, "cds": 0.7}
+    model = [
+        run
+        for method, share in goals.items()
+        for run in runs(MODELS, method, goals=share, engine_goals=0.25, passes=1)
+    ]
+    finding = judge(CLAIMS[4], [run for run in engine if run.seed == 0] + model)
+    assert finding.conclusion == "does not hold, with football in our model"
+    assert finding.glance.endswith("pg-ind 50.2%, cds 70.2%")
+    assert "Goals in the engine" in finding.tables[1][0]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -128,14 +166,27 @@ def test_the_statistics_agree_with_scipy(seed):
 
 
 def test_the_results_page_is_made_from_the_committed_summaries(capsys):
-    assert main(["reproduce", "--summaries", str(ROOT / "results"), "--markdown"]) == 0
-    assert capsys.readouterr().out == (ROOT / "docs/results.md").read_text(), "Run `make results`."
+    line = ["reproduce", "--summaries", str(ROOT / "results"), "--markdown"]
+    assert main(line) == 0
+    assert "![" not in capsys.readouterr().out
     assert not list(Path().iterdir())
+    assert main([*line, "--out", "out"]) == 0
+    assert capsys.readouterr().out == (ROOT / "docs/results.md").read_text(), "Run `make results`."
+
+
+def test_curves_are_drawn_for_the_claim_that_they_measure(capsys):
+    curve = (500, 0.2), (1000, 0.8)
+    summaries = [replace(run, curve=curve) for run in as_the_study_says()]
+    write_summaries(Path("in/all.json"), summaries)
+    assert main(["reproduce", "1", "4", "--summaries", "in", "--out", "out", "--markdown"]) == 0
+    assert "](figures/claim-4.png)" in capsys.readouterr().out
+    assert [path.name for path in Path("out/figures").glob("*.png")] == ["claim-4.png"]
+    assert Path("out/report.html").read_text().count("<img") == 1
 
 
 def test_a_summarys_text_stays_text(capsys):
     hostile = "<script>x</script> | [a](b)"
-    summaries = [msgspec.structs.replace(run, machine=hostile) for run in as_the_study_says()]
+    summaries = [replace(run, machine=hostile) for run in as_the_study_says()]
     write_summaries(Path("in/all.json"), summaries)
     assert main(["reproduce", "4", "--summaries", "in", "--out", "out", "--markdown"]) == 0
     assert r"\<script\>x\</script\> \| [a\](b)" in capsys.readouterr().out

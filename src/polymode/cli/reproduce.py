@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("claims", metavar="CLAIM", nargs="*", help="numbers from 1 to 7 (default: all)")
     source = parser.add_mutually_exclusive_group().add_argument
-    about = "quick (the default: 20 minutes on two cores), standard (hours) or paper (the study's)"
+    about = "quick (the default: 20 minutes), standard (hours), full (days) or paper (the study's)"
     source("--budget", metavar="NAME", default="quick", help=about)
     source("--summaries", metavar="DIR", help="train nothing, and judge the summaries in DIR")
     about = "for runs and report (default: runs/reproduce-BUDGET); repeat to go on"

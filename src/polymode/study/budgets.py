@@ -1,11 +1,30 @@
 """What each budget trains, and about how long that takes."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
+from math import ceil
 from typing import Any
 
 from polymode.methods.registry import METHODS
-from polymode.study.testbeds import BRIDGE, DUEL, GAMES, MAPS, PG, PITCHES, TABLES, TESTBED_OF, VD
+from polymode.study.summaries import Evidence
+from polymode.study.testbeds import (
+    BRIDGE,
+    DUEL,
+    GAMES,
+    MAPS,
+    MODELS,
+    MORE_MAPS,
+    PG,
+    PITCHES,
+    TABLES,
+    TESTBED_OF,
+    VD,
+)
 
+# By testbed and method, the settings that `python -m benchmarks.study tune` chose.
+TUNED = files(__package__) / "tuned.json"
 _SHARED: dict[str, dict[str, Any]] = {
     # Under uniform exploration every cell is seen equally, so a misfit is the mixer's own.
     "matrix": {"evals": 1, "epsilon_end": 1.0, "ladder_top": 1.0},
@@ -22,6 +41,8 @@ _SECONDS: dict[str, dict[str, float]] = {
     "football": {"": 13_000},
     PITCHES[0]: {"": 5400, "cds": 6200},
     PITCHES[-1]: {"": 4800},
+    "pitch": {"": 300, "cds": 500},
+    **{env: {"": 60, "pg-ar": 100, "cds": 150} for env in (MODELS[0], MODELS[-1])},
     "hanabi": {"": 90, "pg-id": 40, "sad": 400},
     "hanabi:2": {"": 50, "pg-id": 22, "sad": 130},
     "duel": {"": 18, "pg-ar": 75},
@@ -38,32 +59,53 @@ class Trial:
     seeds: int
     steps: int
     changes: dict[str, Any] = field(default_factory=dict)
+    tuned: bool = False
+    # Whether the other methods are trained once more, for the CPU time that the first one took.
+    raced: bool = False
+    # Whether this is one of those further trials.
+    equal_time: bool = False
 
     @property
     def name(self) -> str:
-        return self.env.replace(":", "-")
+        return self.env.replace(":", "-") + f"-{self.methods[0]}-equal-time" * self.equal_time
 
     @property
     def settings(self) -> dict[str, Any]:
         """What differs from the defaults, among the settings that these methods have."""
         known = {key for name in self.methods for key in METHODS[name].settings.__struct_fields__}
         shared = _SHARED.get(TESTBED_OF[self.env], {})
-        return {key: value for key, value in shared.items() if key in known} | self.changes
+        settings = {key: value for key, value in shared.items() if key in known}
+        if self.tuned:
+            settings["presets"] = json.loads(TUNED.read_bytes()).get(TESTBED_OF[self.env], {})
+        return settings | self.changes
 
     @property
     def cpu_seconds(self) -> float:
         rates = _SECONDS.get(self.env) or _SECONDS[TESTBED_OF[self.env]]
         millions = self.seeds * self.steps / 1e6
-        return sum(_SECONDS_TO_COMPILE + millions * rates.get(m, rates[""]) for m in self.methods)
+        each = [_SECONDS_TO_COMPILE + millions * rates.get(m, rates[""]) for m in self.methods]
+        return sum(each) + self.raced * each[0] * (len(each) - 1)
 
     def only(self, methods: set[str]) -> "Trial":
         return replace(self, methods=tuple(name for name in self.methods if name in methods))
 
+    def in_equal_time(self, evidence: Evidence) -> Iterator["Trial"]:
+        """Each has its own steps and schedules, where a point on a longer run's curve would not."""
+
+        def seconds(method: str) -> float:
+            return sum(run.cpu_seconds for run in evidence.runs(self.env, method))
+
+        first, *others = self.methods
+        if self.raced and all(len(evidence.runs(self.env, m)) == self.seeds for m in self.methods):
+            for method in others:
+                steps = ceil(100 * seconds(first) / seconds(method)) * self.steps // 100
+                yield replace(self, methods=(method,), steps=steps, raced=False, equal_time=True)
+
 
 def _trials(
-    envs: tuple[str, ...], methods: tuple[str, ...], seeds: int, steps: float
+    envs: tuple[str, ...], methods: tuple[str, ...], seeds: int, steps: float, **more: Any
 ) -> list[Trial]:
-    return [Trial(env, methods, seeds, int(steps)) for env in envs]
+    return [Trial(env, methods, seeds, int(steps), **more) for env in envs]
 
 
 _EVERY = *PG, "iql", *VD
@@ -71,6 +113,8 @@ _SMAX = "pg-id", "pg-ind", "qmix", "pqn"
 _FOOTBALL = "pg-id", "pg-ind", "pg-ar", "cds"
 _HANABI = "pg-id", "vdn", "sad"
 _DUEL = "pg-ar", "pg-ind"
+_MIXERS = "pg-id", "qmix", "qplex", "pqn"
+_FAIR: dict[str, Any] = {"tuned": True, "changes": {"evals": 10}}
 
 BUDGETS: dict[str, list[Trial]] = {
     "quick": [
@@ -87,6 +131,15 @@ BUDGETS: dict[str, list[Trial]] = {
         *_trials(TABLES[:1], _HANABI, 3, 5e5),
         *_trials(TABLES[1:], _HANABI, 1, 5e5),
         *_trials((DUEL,), _DUEL, 5, 1e6),
+        *_trials(PITCHES[:1], _FOOTBALL, 1, 5e5),
+    ],
+    "full": [
+        *_trials((*GAMES, BRIDGE), _EVERY, 10, 3e5),
+        *_trials((*MAPS, *MORE_MAPS), _MIXERS, 3, 5e6, **_FAIR),
+        *_trials(TABLES, _HANABI, 3, 1e7, **_FAIR, raced=True),
+        *_trials((DUEL,), _DUEL, 15, 2e6),
+        *_trials(MODELS[:1], _FOOTBALL, 5, 5e6, **_FAIR),
+        *_trials(MODELS[1:], ("pg-id", "pg-ind", "cds"), 3, 5e6, **_FAIR),
         *_trials(PITCHES[:1], _FOOTBALL, 1, 5e5),
     ],
     "paper": [

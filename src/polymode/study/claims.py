@@ -7,8 +7,19 @@ from polymode.errors import UsageError
 from polymode.study import rules
 from polymode.study.budgets import BUDGETS
 from polymode.study.evidence import Check
-from polymode.study.summaries import Evidence
-from polymode.study.testbeds import BRIDGE, DUEL, GAMES, MAPS, PG, PITCHES, TABLES, VD
+from polymode.study.summaries import Evidence, Summary
+from polymode.study.testbeds import (
+    BRIDGE,
+    DUEL,
+    GAMES,
+    MAPS,
+    MODELS,
+    MORE_MAPS,
+    PG,
+    PITCHES,
+    TABLES,
+    VD,
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,11 @@ class Claim:
     check: Callable[[Evidence], Iterator[Check]]
     rule: str
     study_budget: str
+    # A figure, and the methods whose means of it the opening table shows.
+    glance: tuple[str, ...]
+
+    def evidence(self, summaries: Iterable[Summary]) -> Evidence:
+        return Evidence(run for run in summaries if run.method in self.needs.get(run.env, ()))
 
 
 _SMALL = *GAMES, BRIDGE
@@ -38,6 +54,7 @@ CLAIMS = (
         "error of the best constant. qplex is shown on xor and not judged there: its error is "
         "known to tend to 0 without reaching it, which no threshold can test.",
         "6 seeds on xor",
+        ("misfit", *VD[:3]),
     ),
     Claim(
         2,
@@ -48,6 +65,7 @@ CLAIMS = (
         f"An optimum is {rules.SUCCESS:.0%} success in a one-step game, and on Bridge the best "
         "possible greedy return, to four decimals.",
         "1M steps on Bridge",
+        ("success", "pg-id", "pg-ind", "pg-shared"),
     ),
     Claim(
         3,
@@ -60,26 +78,30 @@ CLAIMS = (
         f"Bridge, the rarer order of crossing takes at most {rules.ONE_ORDER:.0%} of episodes, or "
         f"at least {rules.BOTH_ORDERS:.0%}.",
         "1M steps on Bridge",
+        ("effective_modes", "pg-ar", "pg-ind"),
     ),
     Claim(
         4,
         "Policy gradient with agent IDs is competitive with value decomposition on SMAC.",
-        dict.fromkeys(MAPS, ("pg-id", "pg-ind", "qmix", "pqn")),
+        dict.fromkeys((*MAPS, *MORE_MAPS), ("pg-id", "pg-ind", "qmix", "qplex", "pqn")),
         ("win_rate",),
         rules.competitive_in_battle,
         "SMAX stands in for StarCraft II. Wins are over 1,000 greedy games. "
         + _LEVEL.format(f"{100 * rules.LEVEL['win_rate']:.0f} points"),
         f"About 10M steps in StarCraft II, {_BORROWED}",
+        ("win_rate", "pg-id", "qmix", "qplex", "pqn"),
     ),
     Claim(
         5,
         "Policy gradient beats CDS in five football scenarios, and pg-ind is as good as pg-id.",
-        dict.fromkeys(PITCHES, ("pg-id", "pg-ind", "pg-ar", "cds")),
-        ("goals", "passes"),
+        dict.fromkeys((*PITCHES, *MODELS), ("pg-id", "pg-ind", "pg-ar", "cds")),
+        ("goals", "engine_goals", "passes"),
         rules.better_at_football,
-        "Goals are over fresh sampled episodes on the real engine. "
+        "Goals are over fresh sampled episodes. A check on pitch: is about our model of football, "
+        "in which those policies were trained and scored. Their goals in the engine stand beside. "
         + _LEVEL.format(f"{100 * rules.LEVEL['goals']:.0f} points"),
         f"25M to 50M steps, {_BORROWED}",
+        ("goals", "pg-id", "pg-ind", "cds"),
     ),
     Claim(
         6,
@@ -88,21 +110,31 @@ CLAIMS = (
         ("return", "perfect_share"),
         rules.level_at_hanabi,
         "Scores are over 1,000 greedy games, and published ones use no derived features. "
+        "Where the rivals were also trained for the CPU time of pg-id, that counts too. "
         + _LEVEL.format(f"{rules.LEVEL['return']} points"),
         "About 10B steps, as in the published scores",
+        ("return", "pg-id", "vdn", "sad"),
     ),
     Claim(
         7,
         "pg-ar coordinates tightly: marines stand still and fire in turn, and footballers keep "
         "passing.",
-        {DUEL: ("pg-ar", "pg-ind"), PITCHES[0]: ("pg-ar", "pg-ind")},
-        ("win_rate", "solo_fire_share", "shooter_change_share", "distance_walked", "passes"),
+        dict.fromkeys((DUEL, PITCHES[0], MODELS[0]), ("pg-ar", "pg-ind")),
+        (
+            "win_rate",
+            "solo_fire_share",
+            "shooter_change_share",
+            "distance_walked",
+            "passes",
+            "engine_passes",
+        ),
         rules.tightly_coordinated,
         f"2m_vs_1z is our model of the map. Firing in turn is {rules.IN_TURN:.0%} each of wins, of "
         "firing steps with one shooter and of changes of shooter. Standing still is at most "
         f"{rules.STILL:g} units walked in an episode, and passing at least {rules.PASSING:g} "
         "completed passes in one.",
         f"About 10M steps in StarCraft II and 25M or more in football, {_BORROWED}",
+        ("passes", "pg-ar", "pg-ind"),
     ),
 )
 

@@ -6,9 +6,11 @@ from typing import Literal
 
 from polymode.stats import Estimate, sign_test
 
-Verdict = Literal["holds", "does not hold", "undecided at this budget"]
+Verdict = Literal["holds", "does not hold", "the methods are level", "undecided at this budget"]
 HOLDS: Verdict = "holds"
 FAILS: Verdict = "does not hold"
+# Where one method was to beat another, and the interval leaves room for no large lead.
+TIED: Verdict = "the methods are level"
 UNDECIDED: Verdict = "undecided at this budget"
 SIGNIFICANCE = 0.05
 
@@ -26,7 +28,7 @@ class Check:
 def overall(checks: Iterable[Check]) -> Verdict:
     """A claim holds if all its checks do, and one that fails refutes it."""
     verdicts = {check.verdict for check in checks}
-    return FAILS if FAILS in verdicts else HOLDS if verdicts == {HOLDS} else UNDECIDED
+    return next((own for own in (FAILS, UNDECIDED, TIED, HOLDS) if own in verdicts), UNDECIDED)
 
 
 def on_most_seeds(flags: Sequence[bool]) -> tuple[str, Verdict]:
@@ -43,6 +45,12 @@ def above(estimate: Estimate, least: float) -> Verdict:
     if estimate.low is None or estimate.high is None:
         return UNDECIDED
     return HOLDS if estimate.low > least else FAILS if estimate.high < least else UNDECIDED
+
+
+def ahead(estimate: Estimate, margin: float) -> Verdict:
+    verdict = above(estimate, 0)
+    within = above(estimate, -margin) == HOLDS and above(estimate, margin) == FAILS
+    return TIED if verdict == UNDECIDED and within else verdict
 
 
 def seeds_text(count: int) -> str:

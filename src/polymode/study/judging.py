@@ -1,5 +1,6 @@
 """Claims and summaries together: each claim's verdict, with the tables behind it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,9 +14,18 @@ from polymode.errors import UsageError
 from polymode.report.text.comparison import estimate_text
 from polymode.stats import SEEDS_FOR_AN_INTERVAL, Estimate, mean_interval, mean_rate
 from polymode.study.claims import Claim
-from polymode.study.evidence import FAILS, HOLDS, UNDECIDED, Check, Verdict, overall, seeds_text
+from polymode.study.evidence import (
+    FAILS,
+    HOLDS,
+    TIED,
+    UNDECIDED,
+    Check,
+    Verdict,
+    overall,
+    seeds_text,
+)
 from polymode.study.summaries import Evidence, Summary
-from polymode.study.testbeds import FIGURES, TESTBED_OF
+from polymode.study.testbeds import FIGURES, MODELS, TESTBED_OF
 
 
 @dataclass(frozen=True)
@@ -29,12 +39,20 @@ class Finding:
     study_budget: str
     # One for each testbed: its heading, then a row for each environment and method.
     tables: list[list[list[str]]]
+    # The main figure of the main methods, as a mean over the environments that were checked.
+    glance: str
 
     @property
     def tally(self) -> str:
-        counts = [sum(c.verdict == v for c in self.checks) for v in (HOLDS, FAILS, UNDECIDED)]
-        named = zip(counts, ("for", "against", "undecided"), strict=True)
-        return ", ".join(f"{count} {name}" for count, name in named if count)
+        names = {HOLDS: "for", FAILS: "against", TIED: "level", UNDECIDED: "undecided"}
+        counts = Counter(check.verdict for check in self.checks)
+        return ", ".join(f"{counts[own]} {name}" for own, name in names.items() if counts[own])
+
+    @property
+    def conclusion(self) -> str:
+        """The verdict, and whether the engine's stand-in had a say in it."""
+        modelled = any(check.env in MODELS for check in self.checks)
+        return self.verdict + ", with football in our model" * modelled
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,7 @@ class Reproduction:
 
 
 def judge(claim: Claim, summaries: list[Summary]) -> Finding:
-    evidence = Evidence(run for run in summaries if run.method in claim.needs.get(run.env, ()))
+    evidence = claim.evidence(summaries)
     envs = [env for env in claim.needs if evidence.runs(env)]
     testbeds = dict.fromkeys(TESTBED_OF[env] for env in envs)
     try:
@@ -73,13 +91,23 @@ def judge(claim: Claim, summaries: list[Summary]) -> Finding:
             _table(claim, evidence, [env for env in envs if TESTBED_OF[env] == testbed])
             for testbed in testbeds
         ]
+        glance = _glance(claim, evidence, {check.env for check in checks})
     except KeyError as error:
         raise UsageError(f"Claim {claim.number} needs {error}, which a summary lacks.") from None
-    budget = _budget(evidence, envs)
-    verdict = overall(checks)
+    budgets = _budget(evidence, envs), claim.study_budget
     return Finding(
-        claim.number, claim.text, verdict, checks, claim.rule, budget, claim.study_budget, tables
+        claim.number, claim.text, overall(checks), checks, claim.rule, *budgets, tables, glance
     )
+
+
+def _glance(claim: Claim, evidence: Evidence, checked: set[str]) -> str:
+    name, *wanted = claim.glance
+    envs = [env for env in checked if any(name in run.figures for run in evidence.runs(env))]
+    # A method that missed an environment would get a mean of easier or harder ones.
+    methods = [own for own in wanted if envs and all(evidence.runs(env, own) for env in envs)]
+    means = {own: mean(mean(evidence.values(env, own, name)) for env in envs) for own in methods}
+    listed = ", ".join(f"{own} {value:{FIGURES[name].style}}" for own, value in means.items())
+    return listed and f"{FIGURES[name].heading}: {listed}"
 
 
 def _budget(evidence: Evidence, envs: list[str]) -> str:
@@ -98,7 +126,7 @@ def _table(claim: Claim, evidence: Evidence, envs: list[str]) -> list[list[str]]
 
     def cells(runs: list[Summary]) -> Iterator[tuple[str, str]]:
         yield "Environment", runs[0].env
-        yield "Method", runs[0].method
+        yield "Method", runs[0].label + f" ({steps_text(runs[0].steps)} steps)" * runs[0].equal_time
         yield "Seeds", str(len(runs))
         for name in names:
             figure = FIGURES[name]

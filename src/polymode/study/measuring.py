@@ -8,20 +8,21 @@ import numpy as np
 from polymode.analysis.learned import learned_values
 from polymode.analysis.modes import find_modes
 from polymode.envs.bridge import BEST_RETURN, Bridge
-from polymode.play.evaluation import new_player
+from polymode.play.evaluation import evaluate, new_player
 from polymode.play.run import Run
 from polymode.study.summaries import Summary
-from polymode.study.testbeds import TESTBED_OF, VD, Testbed
+from polymode.study.testbeds import CURVES, TESTBED_OF, VD, Testbed
 from polymode.training.distributed.devices import machine
 
-FOOTBALL_EPISODES, SHORT_RUN_EPISODES = 100, 16
+FOOTBALL_EPISODES, SHORT_RUN_EPISODES, MODEL_EPISODES = 100, 16, 1000
 # Below this, the full evaluation would take longer than the training.
 SHORT_RUN_STEPS = 50_000
 Found = dict[str, Any]
 
 
-def summarise_runs(runs: list[Run]) -> Iterator[Summary]:
-    for run, found in zip(runs, _MEASURES[TESTBED_OF[runs[0].env]](runs), strict=True):
+def summarise_runs(runs: list[Run], equal_time: bool = False) -> Iterator[Summary]:
+    testbed = TESTBED_OF[runs[0].env]
+    for run, found in zip(runs, _MEASURES[testbed](runs), strict=True):
         config = run._folder.read_config()
         found["figures"] = _rounded(found["figures"])
         yield Summary(
@@ -32,8 +33,18 @@ def summarise_runs(runs: list[Run]) -> Iterator[Summary]:
             _result(run)["cpu_seconds"],
             config.features_version is not None,
             machine(),
+            curve=_curve(run, testbed),
+            equal_time=equal_time,
             **found,
         )
+
+
+def _curve(run: Run, testbed: Testbed) -> tuple[tuple[float, float], ...]:
+    if testbed not in CURVES:
+        return ()
+    name = "return" if CURVES[testbed] == "return" else "win_rate"
+    points = [(row["steps"], round(row["eval"][name], 4)) for row in run.metrics if "eval" in row]
+    return tuple(points) if len(points) > 1 else ()
 
 
 def _one_step(runs: list[Run]) -> Iterator[Found]:
@@ -84,6 +95,16 @@ def _football(runs: list[Run]) -> Iterator[Found]:
         }
 
 
+def _pitch(runs: list[Run]) -> Iterator[Found]:
+    for run in runs:
+        model = evaluate(run.path, episodes=MODEL_EPISODES, seed=1)
+        referee = run.env.replace("pitch:", "football:")
+        engine = evaluate(run.path, episodes=FOOTBALL_EPISODES, seed=1, env=referee, workers=1)
+        figures = {"goals": model["win_rate"], "passes": model["passes"]}
+        figures |= {"engine_goals": engine["win_rate"], "engine_passes": engine["passes"]}
+        yield {"figures": figures}
+
+
 def _logged(*names: str) -> Callable[[list[Run]], Iterator[Found]]:
     """These figures of the final evaluation. A share of nothing counts as 0."""
 
@@ -113,6 +134,7 @@ _MEASURES: dict[Testbed, Callable[[list[Run]], Iterator[Found]]] = {
     "bridge": _bridge,
     "smax": _logged("win_rate"),
     "football": _football,
+    "pitch": _pitch,
     "hanabi": _logged("return", "perfect_share"),
     "duel": _logged("win_rate", "solo_fire_share", "shooter_change_share", "distance_walked"),
 }

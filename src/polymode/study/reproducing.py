@@ -18,8 +18,8 @@ from polymode.study.evidence import seeds_text
 from polymode.study.judging import Reproduction, duration_text, judge, steps_text
 from polymode.study.measuring import summarise_runs
 from polymode.study.pages import write_claims_page
-from polymode.study.summaries import Summary, read_folder, read_summaries, write_summaries
-from polymode.study.testbeds import PITCHES
+from polymode.study.summaries import Evidence, Summary, read_folder, read_summaries, write_summaries
+from polymode.study.testbeds import MODELS, PITCHES
 from polymode.training.signals import Interrupted
 from polymode.training.workers.local import checked_workers
 
@@ -66,6 +66,9 @@ def reproduce(
                     print(f"\n{trial.env} ({number} of {len(trials)})", file=sys.stderr, flush=True)
                 own, failures = _carry_out(trial, root.path, jobs, overwrite, quiet)
                 done, left_out = done + own, left_out | failures
+                for timed in trial.in_equal_time(Evidence(own)):
+                    own, failures = _carry_out(timed, root.path, jobs, overwrite, quiet)
+                    done, left_out = done + own, left_out | failures
         except KeyboardInterrupt as stop:
             again = "Repeat the command" + " without --overwrite" * overwrite
             message = f"Stopped during {trial.env}. {again} to go on."
@@ -82,7 +85,8 @@ def plan_trials(claims: list[Claim], budget: str) -> tuple[list[Trial], dict[str
         for trial in BUDGETS[budget]
     ]
     needed = [trial for trial in trials if trial.methods]
-    missing = () if find_spec("gfootball") else PITCHES
+    # The engine also plays the policies that were trained in its model.
+    missing = () if find_spec("gfootball") else (*PITCHES, *MODELS)
     left_out = {trial.env: _NO_ENGINE for trial in needed if trial.env in missing}
     return [trial for trial in needed if trial.env not in left_out], left_out
 
@@ -125,7 +129,7 @@ def _carry_out(
     known = {key: summary for key, summary in known.items() if _is_current(summary, folder)}
     new = (run for run in finished if (run.method, run.seed) not in known)
     for _, runs in groupby(new, lambda run: run.method):
-        known |= {(s.method, s.seed): s for s in summarise_runs(list(runs))}
+        known |= {(s.method, s.seed): s for s in summarise_runs(list(runs), trial.equal_time)}
         write_summaries(path, known.values())
     failures = {str(path): why for path, why in comparison.left_out.items()}
     return [known[run.method, run.seed] for run in finished], failures

@@ -11,11 +11,23 @@ from polymode.study.evidence import (
     UNDECIDED,
     Check,
     above,
+    ahead,
     on_most_seeds,
     seeds_text,
 )
-from polymode.study.summaries import Evidence
-from polymode.study.testbeds import BRIDGE, DUEL, FIGURES, GAMES, MAPS, PITCHES, TABLES, VD
+from polymode.study.summaries import IN_EQUAL_TIME, Evidence
+from polymode.study.testbeds import (
+    BRIDGE,
+    DUEL,
+    FIGURES,
+    GAMES,
+    MAPS,
+    MODEL_OF,
+    MORE_MAPS,
+    PITCHES,
+    TABLES,
+    VD,
+)
 
 # A fit represents a payoff if it leaves at most this share of the best constant's error.
 CLOSE_FIT = 0.01
@@ -53,7 +65,17 @@ def _versus(
         return Check(env, statement, f"{measured}; neither has learned", UNDECIDED)
     if difference.low is None:
         measured += f"; {seeds_text(min(map(len, sides)))}"
-    return Check(env, statement, measured, above(difference, 0 if beats else -LEVEL[figure]))
+    verdict = ahead(difference, LEVEL[figure]) if beats else above(difference, -LEVEL[figure])
+    return Check(env, statement, measured, verdict)
+
+
+def _where_run(evidence: Evidence, env: str, *methods: str) -> list[str]:
+    return [method for method in methods if evidence.runs(env, method)]
+
+
+def _better_sampled(evidence: Evidence, env: str) -> str:
+    """The scenario in the engine, unless its model has more runs."""
+    return max(env, MODEL_OF[env], key=lambda own: len(evidence.runs(own)))
 
 
 def _optimal(figures: Figures) -> bool:
@@ -107,20 +129,21 @@ def one_mode_or_all(evidence: Evidence) -> Iterator[Check]:
 
 
 def competitive_in_battle(evidence: Evidence) -> Iterator[Check]:
-    for env in MAPS:
-        for rival in "qmix", "pqn":
+    for env in *MAPS, *filter(evidence.runs, MORE_MAPS):
+        for rival in "qmix", *_where_run(evidence, env, "qplex"), "pqn":
             yield _versus(evidence, env, "pg-id", rival, "win_rate")
 
 
 def better_at_football(evidence: Evidence) -> Iterator[Check]:
-    for env in PITCHES:
+    for env in (_better_sampled(evidence, own) for own in PITCHES):
         yield _versus(evidence, env, "pg-id", "cds", "goals", beats=True)
         yield _versus(evidence, env, "pg-ind", "pg-id", "goals")
 
 
 def level_at_hanabi(evidence: Evidence) -> Iterator[Check]:
     for env in TABLES:
-        for rival in "sad", "vdn":
+        timed = _where_run(evidence, env, "sad" + IN_EQUAL_TIME, "vdn" + IN_EQUAL_TIME)
+        for rival in "sad", "vdn", *timed:
             yield _versus(evidence, env, "pg-id", rival, "return")
 
 
@@ -131,4 +154,5 @@ def tightly_coordinated(evidence: Evidence) -> Iterator[Check]:
 
     yield _most(evidence, DUEL, "pg-ar", "wins by firing in turn", in_turn)
     yield _most(evidence, DUEL, "pg-ar", "stands still", lambda f: f["distance_walked"] <= STILL)
-    yield _most(evidence, PITCHES[0], "pg-ar", "keeps passing", lambda f: f["passes"] >= PASSING)
+    pitch = _better_sampled(evidence, PITCHES[0])
+    yield _most(evidence, pitch, "pg-ar", "keeps passing", lambda f: f["passes"] >= PASSING)

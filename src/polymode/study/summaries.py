@@ -13,6 +13,7 @@ from polymode.methods.registry import METHODS
 from polymode.study.testbeds import TESTBED_OF
 
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]
+IN_EQUAL_TIME = " in equal CPU time"
 
 
 class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,18 +30,30 @@ class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
     intervals: dict[str, tuple[Number, Number]] = {}
     # The most likely joint action of a one-step game, or the agent that is first over the bridge.
     mode: tuple[int, ...] = ()
+    # The steps and score of each evaluation, where there were several.
+    curve: tuple[tuple[Number, Number], ...] = ()
+    # Whether its steps were chosen to take the CPU time of the method that it is compared with.
+    equal_time: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.method + IN_EQUAL_TIME * self.equal_time
 
 
 class Evidence:
+    """Runs by environment and method. A method in equal CPU time counts as another one."""
+
     def __init__(self, summaries: Iterable[Summary]) -> None:
         order = list(METHODS)
-        self.summaries = sorted(summaries, key=lambda run: (order.index(run.method), run.seed))
+        self.summaries = sorted(
+            summaries, key=lambda run: (run.equal_time, order.index(run.method), run.seed)
+        )
 
     def runs(self, env: str, method: str | None = None) -> list[Summary]:
-        return [run for run in self.summaries if run.env == env and method in (None, run.method)]
+        return [run for run in self.summaries if run.env == env and method in (None, run.label)]
 
     def methods(self, env: str) -> list[str]:
-        return list(dict.fromkeys(run.method for run in self.runs(env)))
+        return list(dict.fromkeys(run.label for run in self.runs(env)))
 
     def values(self, env: str, method: str, figure: str) -> list[float]:
         return [run.figures[figure] for run in self.runs(env, method)]
@@ -69,11 +82,11 @@ def read_folder(folder: Path) -> list[Summary]:
     summaries = [run for path in sorted(folder.glob("*.json")) for run in read_summaries(path)]
     if not summaries:
         raise UsageError(f"{folder} holds no summaries. `reproduce` writes them to DIR/summaries.")
-    seen, steps = set(), {run.env: run.steps for run in summaries}
+    seen, steps = set(), dict[tuple[str, str], int]()
     for run in summaries:
-        if (key := (run.env, run.method, run.seed)) in seen:
-            raise UsageError(f"{folder} holds seed {run.seed} of {run.method} on {run.env} twice.")
-        if run.steps != steps[run.env]:
+        if (key := (run.env, run.label, run.seed)) in seen:
+            raise UsageError(f"{folder} holds seed {run.seed} of {run.label} on {run.env} twice.")
+        if run.steps != steps.setdefault((run.env, run.method * run.equal_time), run.steps):
             raise UsageError(f"{folder} holds runs on {run.env} with unequal steps.")
         seen.add(key)
     return summaries

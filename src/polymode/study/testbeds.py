@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-Testbed = Literal["matrix", "bridge", "smax", "football", "hanabi", "duel"]
+Testbed = Literal["matrix", "bridge", "smax", "football", "pitch", "hanabi", "duel"]
 
 GAMES = "xor", "permutation:4"
 BRIDGE, DUEL = "bridge", "smax:2m_vs_1z"
 MAPS = tuple(f"smax:{name}" for name in ("3m", "2s3z", "5m_vs_6m", "3s_vs_5z"))
+# The larger budgets add these, and they count where they were run.
+MORE_MAPS = "smax:3s5z", "smax:6h_vs_8z"
 PITCHES = tuple(
     f"football:academy_{name}"
     for name in (
@@ -19,13 +21,16 @@ PITCHES = tuple(
         "pass_and_shoot_with_keeper",
     )
 )
+MODEL_OF = {env: env.replace("football:", "pitch:") for env in PITCHES}
+MODELS = tuple(MODEL_OF.values())
 TABLES = tuple(f"hanabi:{players}" for players in range(2, 6))
 
 ENVS: dict[Testbed, tuple[str, ...]] = {
     "matrix": GAMES,
     "bridge": (BRIDGE,),
-    "smax": MAPS,
+    "smax": (*MAPS, *MORE_MAPS),
     "football": PITCHES,
+    "pitch": MODELS,
     "hanabi": TABLES,
     "duel": (DUEL,),
 }
@@ -62,9 +67,13 @@ FIGURES = {
     "win_rate": Figure("Wins", *_SHARE),
     "goals": Figure("Episodes with a goal", *_SHARE),
     "passes": Figure("Passes an episode", ".2f"),
+    "engine_goals": Figure("Goals in the engine", *_SHARE),
+    "engine_passes": Figure("Passes in the engine", ".2f"),
     "return": Figure("Score", ".2f", (0, 25), best=max),
     "perfect_share": Figure("Perfect games", *_SHARE),
     "solo_fire_share": Figure("Firing steps with one shooter", *_SHARE),
     "shooter_change_share": Figure("Changes of shooter", *_SHARE),
     "distance_walked": Figure("Distance walked", ".1f"),
 }
+# The figure that a testbed's learning curves show.
+CURVES: dict[Testbed, str] = {"smax": "win_rate", "pitch": "goals", "hanabi": "return"}

@@ -46,7 +46,7 @@ def _only(limit: int, table: Table) -> str:
     return f" Only the best {limit} are drawn." * (len(table.rows) > limit)
 
 
-def _style(rank: int) -> dict[str, Any]:
+def line_style(rank: int) -> dict[str, Any]:
     """Markers and dashes tell lines apart without their colours, as in print."""
     turn, index = divmod(rank, len(COLOURS))
     return {
@@ -64,7 +64,7 @@ def _curves(
     for rank, (row, curve) in enumerate(zip(rows, curves, strict=True)):
         if curve is None:
             continue
-        x, style = curve.seconds if by_time else curve.steps, _style(rank)
+        x, style = curve.seconds if by_time else curve.steps, line_style(rank)
         axes.fill_between(x, curve.low, curve.high, color=style["color"], alpha=0.16, linewidth=0)
         # Staggered markers keep a line in sight where others lie on top of it.
         gap = min(max(len(rows), len(x) // 10), max(len(x) // 2, 1))
@@ -87,7 +87,7 @@ def _scores(rows: list[Row], metric: str) -> Figure:
     lines = max(label.count("\n") + 1 for label in labels)
     figure, axes = _blank(max(0.8 + len(rows) * (0.1 + 0.17 * lines), INCHES[1]))
     for rank, row in enumerate(rows):
-        colour, seeds = _style(rank)["color"], row._variant.scores(metric)
+        colour, seeds = line_style(rank)["color"], row._variant.scores(metric)
         value, low, high = row.scores[metric]
         if low is not None and high is not None:
             axes.barh(rank, high - low, 0.6, low, color=colour, alpha=0.25)
@@ -104,11 +104,14 @@ def _scores(rows: list[Row], metric: str) -> Figure:
 
 def _blank(height: float) -> tuple[Figure, Axes]:
     figure = Figure((INCHES[0], height), layout="constrained")
-    axes = figure.add_subplot()
+    return figure, plain_axes(figure.add_subplot())
+
+
+def plain_axes(axes: Axes) -> Axes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e4e4e4", linewidth=0.7)
     axes.set_axisbelow(True)
-    return figure, axes
+    return axes
 
 
 def _format_scores(axis: Axis, metric: str) -> None:

@@ -1,0 +1,120 @@
+"""The `full` budget of `reproduce`, a run at a time, so that any machine can add to `results/`.
+
+python -m benchmarks.study tune [TESTBED/METHOD ...]   give each method the same search
+python -m benchmarks.study run [TRIAL/METHOD/SEED ...] train what `results/` lacks
+python -m benchmarks.study table                       what the searches found
+
+Names may be patterns, as in 'smax-3m/*'. Several processes can share the work.
+"""
+
+import json
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+import polymode
+from benchmarks.ledger import Figures, Ledger, markdown
+from polymode.study.budgets import BUDGETS, TUNED, Trial
+from polymode.study.measuring import summarise_runs
+from polymode.study.summaries import Evidence, Summary, read_summaries, write_summaries
+from polymode.study.testbeds import MODELS, TESTBED_OF
+
+LEDGER, RESULTS = Ledger("study"), Path(__file__).parents[1] / "results"
+# Each testbed is tuned on one task, with fewer steps than it is judged at.
+SEARCHES = {"smax:5m_vs_6m": 1_500_000, MODELS[0]: 1_500_000, "hanabi:2": 1_000_000}
+# The comparisons use seeds from 0.
+TRIALS, SEED, FRESH_SEEDS = 10, 100, 1
+Wanted = Callable[[str], bool]
+
+
+def _searches() -> Iterator[tuple[Trial, str, str]]:
+    for trial in (own for own in BUDGETS["full"] if own.env in SEARCHES):
+        for method in trial.methods:
+            yield trial, method, f"tune {trial.env} {method} --steps {SEARCHES[trial.env]}"
+
+
+def _searched(trial: Trial, method: str, folder: Path) -> Figures:
+    fixed = {key: value for key, value in trial.settings.items() if key != "presets"}
+    sizes = {"trials": TRIALS, "steps": SEARCHES[trial.env], "seed": SEED, "seeds": FRESH_SEEDS}
+    found = polymode.tune(trial.env, method, out=folder, jobs=1, quiet=True, **sizes, **fixed)
+    table = found.comparison.tables[0]
+    fresh = {row.label: round(row.scores[table.metric].value, 3) for row in table.rows}
+    return {"settings": found.best.settings if found.best.number else {}, "fresh": fresh}
+
+
+def tune(wanted: Wanted) -> None:
+    for trial, method, command in _searches():
+        if wanted(f"{TESTBED_OF[trial.env]}/{method}"):
+            LEDGER.fill(command, SEED, f"{trial.name}-{method}", partial(_searched, trial, method))
+    tuned: dict[str, Figures] = {}
+    for trial, method, command in _searches():
+        for found in LEDGER.runs(command):
+            # A winner that falls behind the defaults on a fresh seed was only lucky.
+            if found["settings"] and found["fresh"]["tuned"] >= found["fresh"]["defaults"]:
+                tuned.setdefault(TESTBED_OF[trial.env], {})[method] = found["settings"]
+    Path(str(TUNED)).write_text(json.dumps(tuned, indent=1) + "\n")
+
+
+def table() -> Iterator[tuple]:
+    yield "Tuned on", "Method", "Defaults", "Best trial", "Its settings"
+    for trial, method, command in _searches():
+        for found in LEDGER.runs(command):
+            scores = (found["fresh"].get(own, "") for own in ("defaults", "tuned"))
+            settings = " ".join(f"{key}={value:g}" for key, value in found["settings"].items())
+            yield f"`{trial.env}`", f"`{method}`", *scores, settings
+
+
+def _known(trial: Trial) -> list[Summary]:
+    """Summaries with other steps are those of a smaller budget, and make way."""
+    path = RESULTS / f"{trial.name}.json"
+    return (
+        [run for run in read_summaries(path) if run.steps == trial.steps] if path.exists() else []
+    )
+
+
+def _add_run(trial: Trial, method: str, seed: int) -> None:
+    if any((run.method, run.seed) == (method, seed) for run in _known(trial)):
+        return
+    folder = LEDGER.out / trial.name / method
+    settings = trial.only({method}).settings | {"steps": trial.steps, "seed": seed}
+    once = {"seeds": 1, "jobs": 1, "pictures": False, "quiet": True}
+    polymode.compare(trial.env, method, out=folder / str(seed), **once, **settings)
+    run = polymode.Run(folder / str(seed) / method / f"seed-{seed}")
+    (summary,) = summarise_runs([run], trial.equal_time)
+    with FileLock(LEDGER.out / "results.lock"):
+        summaries = Evidence([*_known(trial), summary]).summaries
+        write_summaries(RESULTS / f"{trial.name}.json", summaries)
+    print(trial.name, method, seed, summary.figures, flush=True)
+
+
+def _complete(trial: Trial, wanted: Wanted) -> None:
+    for seed, method in product(range(trial.seeds), trial.methods):
+        if wanted(f"{trial.name}/{method}/{seed}"):
+            lock = FileLock(LEDGER.out / f"{trial.name}-{method}-{seed}.lock", timeout=0)
+            with suppress(Timeout), lock:
+                _add_run(trial, method, seed)
+
+
+def run(wanted: Wanted) -> None:
+    for trial in BUDGETS["full"]:
+        _complete(trial, wanted)
+        for timed in trial.in_equal_time(Evidence(_known(trial))):
+            _complete(timed, wanted)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("action", choices=["tune", "run", "table"])
+    parser.add_argument("names", nargs="*", metavar="NAME", default=["*"])
+    arguments = parser.parse_args()
+    if arguments.action == "table":
+        print(markdown(table()))
+    else:
+        action = tune if arguments.action == "tune" else run
+        action(lambda name: any(fnmatch(name, pattern) for pattern in arguments.names))

@@ -43,6 +43,13 @@ def _commands(name: str) -> tuple[str, str]:
     )
 
 
+def _continued(name: str, seed: int, folder: Path) -> Figures:
+    """The model's run is trained again if only its figures were kept."""
+    (first, second), start = _commands(name), LEDGER.out / f"0-{name}-{seed}"
+    LEDGER.trained(first, seed, start)
+    return measured(second, name, ("--init", start), seed, folder)
+
+
 def _cut_short(name: str) -> list[str]:
     """Weak policies, which show whether the model ranks teams as the engine does."""
     return [f"{_commands(name)[0]} --steps {steps}" for steps in WEAK_STEPS if name == THREE]
@@ -51,10 +58,10 @@ def _cut_short(name: str) -> list[str]:
 def run(names: list[str], seeds: list[int], stages: int) -> None:
     for seed in seeds:
         for name in (own for own in names if seed == 0 or own == THREE):
-            warm = "--init", LEDGER.out / f"0-{name}-{seed}"
-            for stage, command in enumerate(_commands(name)[:stages]):
-                measure = partial(measured, command, name, warm * stage, seed)
-                LEDGER.fill(command, seed, f"{stage}-{name}", measure)
+            first, second = _commands(name)
+            LEDGER.fill(first, seed, f"0-{name}", partial(measured, first, name, (), seed))
+            if stages > 1:
+                LEDGER.fill(second, seed, f"1-{name}", partial(_continued, name, seed))
             for number, command in enumerate(_cut_short(name) * (seed == 0)):
                 measure = partial(measured, command, name, (), seed)
                 LEDGER.fill(command, seed, f"weak-{number}", measure)

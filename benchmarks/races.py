@@ -1,4 +1,4 @@
-"""Time from the command to a score, to the first update, and as a run grows."""
+"""Whole commands: the time to a score and to the first update, and the rate as a run goes on."""
 
 import json
 import os
@@ -9,7 +9,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,21 @@ from benchmarks.harness import COLD, OUT, RELEASE, Cost, header, measure, releas
 
 # Scores are those of the training episodes, which is what the peers' scripts report.
 TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
+RATE_SECONDS = 5
 Row = dict[str, Any]
 
 
 def race(
-    env: str, reached: Callable[[list[Row]], bool], *pairs: str, variables: dict[str, str] = COLD
+    env: str,
+    reached: Callable[[list[Row]], bool],
+    *pairs: str,
+    variables: dict[str, str] = COLD,
+    method: str = "pg-id",
 ) -> tuple[Row, Cost | None]:
     """The row of metrics that met the target and the cost so far; or the last row and None."""
     out = OUT / f"race-{os.getpid()}"
     shutil.rmtree(out, ignore_errors=True)
-    words = "train", env, "pg-id", "--quiet", "--out", out, "--set", "evals=1", "logs=200", *pairs
+    words = "train", env, method, "--quiet", "--out", out, "--set", "evals=1", "logs=200", *pairs
     command, started = [sys.executable, "-m", "polymode", *words], time.perf_counter()
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
     rows, peak = [], 0
@@ -65,18 +71,41 @@ def at_least(key: str, target: float, episodes: int = 180) -> Callable[[list[Row
     return reached
 
 
-def _report(env: str, key: str, target: float, *pairs: str) -> None:
-    last, cost = race(env, at_least(key, target), *pairs)
-    outcome = f"not reached: {last[key]:.3g}" if cost is None else cost.times
-    memory = "" if cost is None else f"{cost.peak_gb:.2f} GB"
-    row(f"`{env}`", " ".join(pairs), f"{key} {target:.4g}", f"{last['steps']:,}", outcome, memory)
+def scores(names: list[str], methods: list[str], seeds: int, pairs: list[str]) -> None:
+    header("Environment", "Method", "Seed", "Steps", "Cold", "Warm cache", "Peak memory")
+    for env, method, seed in product(names or TARGETS, methods, range(seeds)):
+        (key, target), cells = TARGETS[env], []
+        run = partial(race, env, at_least(key, target), f"seed={seed}", *pairs, method=method)
+        with tempfile.TemporaryDirectory() as cache:
+            for last, cost in (run(variables={"XDG_CACHE_HOME": cache}) for _ in range(2)):
+                cells.append(
+                    f"{cost.cpu_seconds:.1f} CPU-s" if cost else f"ends at {last[key]:.3g}"
+                )
+        memory = f"{cost.peak_gb:.2f} GB" if cost else ""
+        row(f"`{env}`", f"`{method}`", seed, f"{last['steps']:,}", *cells, memory)
 
 
-def scores(names: list[str], seeds: int, pairs: list[str]) -> None:
-    header("`pg-id` on", "Settings", "Target", "Steps", "Time", "Peak memory")
-    for env in names or TARGETS:
-        for seed in range(seeds):
-            _report(env, *TARGETS[env], f"seed={seed}", *pairs)
+def _rate(env: str, variables: dict[str, str]) -> float:
+    """From the first row of metrics on, which leaves compiling out."""
+    rows: list[Row] = []
+
+    def enough(logged: list[Row]) -> bool:
+        rows[:] = logged
+        return rows[-1]["cpu_seconds"] > rows[0]["cpu_seconds"] + RATE_SECONDS
+
+    race(env, enough, variables=variables)
+    steps, seconds = (rows[-1][key] - rows[0][key] for key in ("steps", "cpu_seconds"))
+    return steps / seconds
+
+
+def defaults(names: list[str], repeats: int) -> None:
+    header("`pg-id` on", "Steps a CPU-second", RELEASE, "Ratio")
+    with released() as earlier:
+        for env in names or [*TARGETS, "smax:5m_vs_6m"]:
+            ours, theirs = np.median(
+                [[_rate(env, x) for x in ({}, earlier)] for _ in range(repeats)], 0
+            )
+            row(f"`{env}`", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}")
 
 
 def start(names: list[str], repeats: int) -> None:

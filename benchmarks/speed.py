@@ -1,6 +1,6 @@
 """Our speed beside the peers'. `make benchmark` installs the peers and runs every part.
 
-python -m benchmarks.speed stepping throughput start scores cores seeds growth [--envs ENV...]
+python -m benchmarks.speed stepping throughput defaults start scores cores seeds growth
 """
 
 import argparse
@@ -12,8 +12,9 @@ from benchmarks.throughput import throughput
 PARTS = {
     "stepping": lambda args: stepping(args.envs),
     "throughput": lambda args: throughput(args.envs),
+    "defaults": lambda args: races.defaults(args.envs, args.seeds),
     "start": lambda args: races.start(args.envs, args.seeds),
-    "scores": lambda args: races.scores(args.envs, args.seeds, args.set),
+    "scores": lambda args: races.scores(args.envs, args.methods, args.seeds, args.set),
     "cores": lambda args: cores.cores(args.envs),
     "seeds": lambda args: cores.seeds(args.envs),
     "growth": lambda _: races.growth(),
@@ -24,7 +25,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=["all", *PARTS])
     parser.add_argument("--envs", nargs="+", default=[], metavar="ENV")
-    parser.add_argument("--seeds", type=int, default=1, help="for scores; repeats of start")
+    parser.add_argument("--seeds", type=int, default=1, help="for scores; or else repeats")
+    parser.add_argument("--methods", nargs="+", default=["pg-id"], help="for scores")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for scores")
     args = parser.parse_args()
     for part in PARTS if "all" in args.parts else args.parts:

@@ -14,16 +14,17 @@ import time
 from types import SimpleNamespace
 from typing import Any
 
+SCORES = "returns", "win_rate", "env_step", "returned_won_episode", "test_returned_won_episode"
 limit, started = float(sys.argv[1]), time.monotonic()
 
 
-def log(metrics: dict[str, Any]) -> None:
+def log(metrics: dict[str, Any], **_: Any) -> None:
     line = {
         "seconds": round(time.monotonic() - started, 1),
         "cpu_seconds": round(time.process_time(), 1),
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
     }
-    scores = {k: round(float(metrics[k]), 3) for k in ("returns", "win_rate") if k in metrics}
+    scores = {k: round(float(metrics[k]), 3) for k in SCORES if k in metrics}
     print(json.dumps(line | scores), flush=True)
     if line["cpu_seconds"] >= limit:
         os._exit(0)

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from polymode.sharding import is_sharded
+
 Tree = TypeVar("Tree")
 
 
@@ -34,3 +36,12 @@ def games_first(compute: Callable[[], tuple[Array, ...]]) -> tuple[Array, ...]:
         result.reshape(-1, result.shape[-1]).T.reshape(-1, *result.shape[:-1])
         for result in apart(compute)
     )
+
+
+def written(array: Array) -> Array:
+    """The same array, written out once in the order of its axes, however many read it."""
+    if is_sharded():
+        return array
+    # Flat, or XLA only relabels a transposition's axes and every reader strides through memory.
+    flat = array.ravel()
+    return apart(lambda: flat).reshape(array.shape)

@@ -3,6 +3,8 @@
 Inside a method, a continuous action is in units where its bounds are -1 and 1.
 """
 
+from math import prod
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,8 +34,12 @@ def distribution(spec: Spec, outputs: Array, legal: Array) -> Distribution:
 
 def action_noise(spec: Spec, key: PRNGKeyArray, *rows: int) -> Float[Array, "*rows action"]:
     """What a distribution needs to choose a sample."""
-    draw = jax.random.normal if spec.action_kind == "continuous" else jax.random.gumbel
-    return apart(lambda: draw(key, (*rows, spec.actions)))
+    shape = *rows, spec.actions
+    if spec.action_kind == "continuous":
+        return apart(lambda: jax.random.normal(key, shape))
+    # `jax.random.gumbel` in two flat loops, which XLA vectorises.
+    uniform = apart(lambda: jax.random.uniform(key, (prod(shape),), minval=np.finfo("f4").tiny))
+    return apart(lambda: -jnp.log(-jnp.log(uniform))).reshape(shape)
 
 
 def per_action(spec: Spec, flags: Array) -> Array:

@@ -66,7 +66,8 @@ class Categorical(NamedTuple):
         return value_of(self.log_probs, actions)
 
     def entropy(self) -> Float[Array, "*batch"]:
-        return -(self.probs * self.log_probs).sum(-1)
+        # Masked last: XLA sums a bare product over a short axis several times slower.
+        return -jnp.where(self.legal, jnp.exp(self.log_probs) * self.log_probs, 0).sum(-1)
 
     def log_barrier(self) -> Float[Array, "*batch"]:
         """The mean log probability. Unlike entropy, it still pulls on an action that has faded."""

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.random import Generator
 
-from polymode.nets.bfloat16 import product
+from polymode.fusion import apart
+from polymode.nets.bfloat16 import NARROWEST, product
 from polymode.sharding import is_sharded
 from polymode.stored import stored_as
 
@@ -18,8 +19,8 @@ Agents = Int[Array, "*batch seat"] | None
 
 
 def _as_rows(x: Array) -> Array:
-    """XLA's fast CPU kernels take plain matrices, but merging a sharded axis would gather it."""
-    return x if is_sharded() else x.reshape(-1, x.shape[-1])
+    """XLA's fast CPU kernels take plain matrices, but merging games into time would gather them."""
+    return x if is_sharded() and len(x) > 1 else x.reshape(-1, x.shape[-1])
 
 
 def _normalise(rows: Array) -> tuple[Array, Array]:
@@ -54,8 +55,25 @@ def activate(x: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
     return _activate_rows(_as_rows(x)).reshape(x.shape)
 
 
+@jax.custom_vjp
+def _narrowing(rows: Array, weight: Array) -> Array:
+    return rows @ weight
+
+
+def _narrowing_backward(saved: tuple[Array, Array], upstream: Array) -> tuple[Array, Array]:
+    # XLA's kernel takes about three times as long when the short side of its result comes last.
+    rows, weight = saved
+    return upstream @ weight.T, apart(lambda: upstream.T @ rows).T
+
+
+_narrowing.defvjp(lambda *saved: (_narrowing(*saved), saved), _narrowing_backward)
+
+
 def matmul(x: Array, weight: Array | np.ndarray) -> Array:
-    return product(_as_rows(x), weight).reshape(*x.shape[:-1], weight.shape[-1])
+    rows, (inputs, outputs) = _as_rows(x), weight.shape
+    narrows = isinstance(weight, jax.Array) and 1 < outputs < NARROWEST <= inputs
+    multiply = _narrowing if narrows and not is_sharded() else product
+    return multiply(rows, weight).reshape(*x.shape[:-1], outputs)
 
 
 def uniform_weights(rng: Generator, shape: tuple[int, ...], limit: float) -> Array:

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Shaped
 
 from polymode.envs.base import Environment, select_mover
 from polymode.envs.features import Features
+from polymode.fusion import apart, written
 from polymode.nets.actions import in_own_units, per_action
 from polymode.runs.config import RunConfig
 from polymode.spec import Scales
@@ -96,9 +97,9 @@ class Preprocessor:
             if state.shape[-1] == self.spec.state_size:
                 state = _standardised(state, scales.state_centre, scales.state_size)
         return View(
-            obs,
-            as_bytes(derived),
-            seen.legal,
+            apart(lambda: obs),
+            written(as_bytes(derived)),
+            written(seen.legal),
             jnp.broadcast_to(agent, rows).astype(jnp.int8),
             state,
             seen.hidden,

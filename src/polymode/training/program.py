@@ -302,4 +302,5 @@ def _as_inputs(trajectory: Trajectory, statistics: InputStatistics | None) -> Tr
 
 def _any_not_finite(tree: Any) -> Array:
     floats = [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.floating)]
-    return ~jnp.array([jnp.isfinite(leaf).all() for leaf in floats], bool).all()
+    # A sum shows it too, and takes a fraction of the time.
+    return ~jnp.isfinite(sum(leaf.sum(dtype=jnp.float32) for leaf in floats))

@@ -98,7 +98,7 @@ def account(
     shaping: Float[Array, " env"] | None = None,
     sees_endings: bool = False,
 ) -> tuple[Games, tuple]:
-    """The games after a step; and its reward, terminated, truncated, played and tally.
+    """The games after a step; and its reward, terminated, truncated, played and tally, by game.
 
     `shaping` is added to the reward to learn from, and not to the tally.
     """
@@ -106,9 +106,7 @@ def account(
     reward = jnp.where(played, outcome.reward, 0)
     terminated, truncated = played & outcome.terminated, played & outcome.truncated
     ended, earned = terminated | truncated, games.earned + reward
-    tally = EpisodeStats(
-        ended.sum(), (ended & outcome.won).sum(), jnp.where(ended, earned, 0).sum()
-    )
+    tally = EpisodeStats(ended, ended & outcome.won, jnp.where(ended, earned, 0))
     first, lingering = (
         (games.lingering, ended) if sees_endings else (terminated | games.lingering, truncated)
     )

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax.lax import population_count
 from jaxtyping import Array, Bool, UInt32
 
+from polymode.fusion import apart
+
 WORD = 32
 
 Tree = TypeVar("Tree")
@@ -61,10 +63,11 @@ def stored(words: Tree) -> Tree:
     return jax.lax.platform_dependent(words, cpu=through_loop, default=lambda tree: tree)
 
 
-def expand(fields: Sequence[Field]) -> Bool[Array, "*batch bit"]:
+def expand(fields: Sequence[Field], by_column: bool = False) -> Bool[Array, "*batch bit"]:
     """The fields' bits end to end, lowest first.
 
-    Fields are first packed into whole words, so that one broadcast writes the whole result.
+    Fields are first packed into whole words, so that one broadcast writes the whole result. It is
+    written `by_column` for a reader that transposes it, and XLA then drops both transpositions.
     """
     size = sum(width for _, width in fields)
     parts: list[list[Array]] = [[] for _ in range(-(-size // WORD))]
@@ -75,7 +78,12 @@ def expand(fields: Sequence[Field]) -> Bool[Array, "*batch bit"]:
         if shift + width > WORD:
             parts[index + 1].append(value >> (WORD - shift))
         start += width
-    words = jnp.stack(jnp.broadcast_arrays(*(reduce(or_, part) for part in parts)), axis=-1)
+    words = jnp.broadcast_arrays(*(reduce(or_, part) for part in parts))
     # Shifts, not masks: inside a loop, masks become a table that XLA reads many times slower.
-    bits = ((stored(words)[..., None] >> jnp.arange(WORD, dtype=jnp.uint32)) & 1) != 0
-    return bits.reshape(*words.shape[:-1], len(parts) * WORD)[..., :size]
+    shifts, batch = jnp.arange(WORD, dtype=jnp.uint32), words[0].shape
+    if by_column:
+        packed = jnp.stack(words).reshape(len(words), 1, -1)
+        bits = apart(lambda: ((packed >> shifts[:, None]) & 1) != 0)
+        return bits.reshape(len(words) * WORD, -1)[:size].T.reshape(*batch, size)
+    bits = stored(jnp.stack(words, axis=-1))[..., None] >> shifts
+    return ((bits & 1) != 0).reshape(*batch, len(words) * WORD)[..., :size]

@@ -17,7 +17,7 @@ from polymode.envs.features import Features
 from polymode.envs.hanabi import counting
 from polymode.envs.hanabi.counting import Counts, digits, whole
 from polymode.envs.hanabi.sizes import COLOURS, FACES, PERFECT_SCORE, RANKS, Sizes
-from polymode.fusion import apart
+from polymode.fusion import apart, written
 from polymode.types import Cue
 
 # Each block has the observations on its last axis.
@@ -67,9 +67,7 @@ class CardFeatures(Features):
         )
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
-        rows = apart(lambda: obs.reshape(-1, self.sizes.observation).astype(bool))
-        # Flat, or XLA only relabels the axes and every reader strides through memory.
-        columns = apart(lambda: rows.T.ravel()).reshape(rows.shape[::-1])
+        columns = written(obs.reshape(-1, self.sizes.observation).astype(bool).T)
         blocks = _blocks(self.sizes, columns).values()
         flat = [block.reshape(-1, block.shape[-1]) for block in blocks]
         derived = apart(lambda: jnp.concatenate([block.astype(jnp.float32) for block in flat]))

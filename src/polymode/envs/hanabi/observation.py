@@ -27,7 +27,7 @@ def observe(sizes: Sizes, game: Game, seat: Seats | None) -> Observation:
         view = game._replace(hands=_turned(sizes, game.hands, seat))
     state = [*_standard(sizes, game, mover), *_cards(sizes, game.hands.seat(0))]
     return Observation(
-        obs=expand(_standard(sizes, view, seat)),
+        obs=expand(_standard(sizes, view, seat), by_column=view is game),
         legal=_legal(sizes, game, seat),
         state=expand([*state, _own_statuses(sizes, game)])[:, 0],
         hidden=expand([_own_statuses(sizes, view)]),

@@ -13,6 +13,7 @@ from polymode.envs.smax.arrays import any_of, total, uniform_pair
 from polymode.envs.smax.map_files import check_map
 from polymode.envs.smax.painter import BattlePainter
 from polymode.envs.smax.state import NOBODY, STOP, Figures, PerUnit, Plans, State, Units, figures_of
+from polymode.fusion import apart
 from polymode.types import Observation, Outcome
 
 
@@ -29,7 +30,7 @@ class Smax(Environment[State]):
         battle, allies = self.map, self.spec.agents
         kinds = starts.draw_kinds(battle, key, games)
         figures = figures_of(battle, kinds)
-        x, y = starts.draw_positions(battle, key, games)
+        x, y = apart(lambda: starts.draw_positions(battle, key, games))
         x, y = physics.push_apart(x, y, jnp.ones(x.shape, bool), figures.radius)
         units = Units(x, y, jnp.broadcast_to(figures.full_health, x.shape), jnp.zeros_like(x))
         # The goal lies across the centre, so an enemy that sees nobody still meets the allies.

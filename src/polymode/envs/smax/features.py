@@ -1,5 +1,6 @@
 """What a unit can work out about each enemy from its own observation."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -9,6 +10,7 @@ from polymode.envs.smax.arrays import total
 from polymode.envs.smax.maps import Map
 from polymode.envs.smax.observation import spec_of
 from polymode.envs.smax.state import FIRST_ATTACK
+from polymode.fusion import apart
 from polymode.types import Cue
 
 # Where things stand in another unit's row, and where the kind begins there and in one's own.
@@ -38,8 +40,11 @@ class BattleFeatures(Features):
         )
 
     def __call__(self, obs: Float[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
-        derived = self._from_columns(obs.reshape(-1, obs.shape[-1]).T).T
-        return derived.reshape(*obs.shape[:-1], self.size)
+        # With games last, as the environment made it, so that XLA drops both transpositions.
+        games = len(obs) if obs.ndim > 1 else 1
+        seats = obs.reshape(games, -1).T.reshape(-1, obs.shape[-1], games)
+        derived = apart(lambda: jax.vmap(self._from_columns)(seats))
+        return derived.reshape(-1, games).T.reshape(*obs.shape[:-1], self.size)
 
     def _from_columns(self, obs: Float[Array, "feature row"]) -> Float[Array, "derived row"]:
         kinds, layout = list(self.battle.kinds.values()), spec_of(self.battle).entities

@@ -1,18 +1,23 @@
 """What a football player would want to know, worked out from its simple115v2 observation."""
 
+from functools import reduce
+from itertools import accumulate
+from operator import add, mul
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from polymode.envs.adapters.football import simulator as layout
 from polymode.envs.features import Features
+from polymode.fusion import apart, written
 
 GOAL = 1.0, 0.0
 # Offsets are squashed, so that a byte resolves the near ones finely. The pitch is 2 long.
 NEAR, STRIDE, TOUCH = 0.25, 0.015, 0.02
 
 
-def _length(offset: Array) -> Array:
-    return jnp.sqrt(jnp.square(offset).sum(-1, keepdims=True))
+def _length(offset: Float[Array, "*player 2 row"]) -> Float[Array, "*player 1 row"]:
+    return jnp.sqrt(jnp.square(offset[..., :1, :]) + jnp.square(offset[..., 1:, :]))
 
 
 def _signed(values: Array, unit: float) -> Array:
@@ -37,37 +42,39 @@ class FootballFeatures(Features):
         self.size = (self.ours - 2 + self.theirs) * layout.OTHER_FEATURES + layout.OWN_FEATURES
 
     def __call__(self, obs: Float[Array, "*batch 115"]) -> Float[Array, "*batch derived"]:
-        def players(positions: int, motions: int, count: int) -> Array:
-            parts = [obs[..., start : start + 2 * count] for start in (positions, motions)]
-            return jnp.concatenate([part.reshape(*obs.shape[:-1], -1, 2) for part in parts], -1)
+        columns = written(obs.reshape(-1, obs.shape[-1]).T)
+        return apart(lambda: self._from_columns(columns)).T.reshape(*obs.shape[:-1], self.size)
 
-        outfield = players(layout.OURS, layout.OUR_MOTION, self.ours)[..., 1:, :]
-        is_self = obs[..., layout.ACTIVE + 1 : layout.ACTIVE + self.ours, None]
-        own = (outfield * is_self).sum(-2)
-        past_self = is_self.cumsum(-2)[..., :-1, :] > 0
-        allies = jnp.where(past_self, outfield[..., 1:, :], outfield[..., :-1, :])
-        opponents = players(layout.THEIRS, layout.THEIR_MOTION, self.theirs)
-        others = jnp.concatenate([allies, opponents], -2)
+    def _from_columns(self, obs: Float[Array, "115 row"]) -> Float[Array, "derived row"]:
+        def players(positions: int, motions: int, count: int) -> Float[Array, "player 4 row"]:
+            parts = [obs[start : start + 2 * count] for start in (positions, motions)]
+            return jnp.concatenate([part.reshape(count, 2, -1) for part in parts], 1)
 
-        ball, place = obs[..., layout.BALL : layout.BALL + 2], own[..., :2]
-        goal = jnp.array(GOAL)
+        outfield = players(layout.OURS, layout.OUR_MOTION, self.ours)[1:]
+        is_self = list(obs[layout.ACTIVE + 1 : layout.ACTIVE + self.ours])
+        own = apart(lambda: reduce(add, map(mul, outfield, is_self)))
+        past_self = jnp.stack(list(accumulate(is_self)))[:-1, None] > 0
+        allies = jnp.where(past_self, outfield[1:], outfield[:-1])
+        others = jnp.concatenate([allies, players(layout.THEIRS, layout.THEIR_MOTION, self.theirs)])
+
+        ball, place = obs[layout.BALL : layout.BALL + 2], own[:2]
+        goal, offsets = jnp.array(GOAL)[:, None], others[:, :2] - place
         rows = [
-            *_bearing(others[..., :2] - place[..., None, :]),
-            _signed(others[..., 2:], STRIDE),
-            jnp.exp(-_length(others[..., :2] - ball[..., None, :]) / (2 * TOUCH)),
-            jnp.tanh(_length(others[..., :2] - goal) / NEAR / 2),
+            *_bearing(offsets),
+            _signed(others[:, 2:], STRIDE),
+            jnp.exp(-_length(others[:, :2] - ball) / (2 * TOUCH)),
+            jnp.tanh(_length(others[:, :2] - goal) / NEAR / 2),
         ]
         at_feet = jnp.exp(-_length(ball - place) / (2 * TOUCH))
         own_row = [
             *_bearing(ball - place),
             *_bearing(goal - place),
             _signed(goal - ball, NEAR),
-            _signed(own[..., 2:], STRIDE),
-            _signed(obs[..., layout.BALL_MOTION : layout.BALL_MOTION + 2], 2 * STRIDE),
-            jnp.tanh(jnp.abs(obs[..., layout.BALL + 2 : layout.BALL + 3])),
+            _signed(own[2:], STRIDE),
+            _signed(obs[layout.BALL_MOTION : layout.BALL_MOTION + 2], 2 * STRIDE),
+            jnp.tanh(jnp.abs(obs[layout.BALL + 2 : layout.BALL + 3])),
             at_feet,
-            at_feet * obs[..., layout.OWNER + 1 : layout.OWNER + 2],
-            jnp.tanh(_length(opponents[..., :2] - place[..., None, :]).min(-2) / NEAR * 2),
+            at_feet * obs[layout.OWNER + 1 : layout.OWNER + 2],
+            jnp.tanh(_length(offsets[-self.theirs :]).min(0) / NEAR * 2),
         ]
-        flat_rows = jnp.concatenate(rows, -1).reshape(*obs.shape[:-1], -1)
-        return jnp.concatenate([flat_rows, *own_row], -1)
+        return jnp.concatenate([jnp.concatenate(rows, 1).reshape(-1, obs.shape[-1]), *own_row])

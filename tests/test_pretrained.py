@@ -23,9 +23,12 @@ SCORES = {
     "smax-2m_vs_1z": (2.0, 29.0),
     "bridge": (-0.48544, 11.008),
     "football": (1.7333, 38.583),
+    "football-transfer": (1.7333, 32.5),
+    "pitch-passing": (1.5734, 124.79),
 }
 NAMES = list(SCORES)
-SLOW = "hanabi-3", "hanabi-4", "football"
+HOSTED = "football", "football-transfer"
+SLOW = "hanabi-3", "hanabi-4", *HOSTED
 
 
 def test_each_is_small_and_has_its_command():
@@ -40,17 +43,18 @@ def test_it_exports_and_scores_as_it_did(name):
     run = polymode.Run(PRETRAINED / name)
     exported = onnxruntime.InferenceSession(polymode.export(run, "policy.onnx"))
     assert exported.get_inputs()[0].shape[-1] == run.policy().spec.obs_size
-    if name == "football" and not (find_spec("gfootball") or os.environ.get("CI")):
+    if name in HOSTED and not (find_spec("gfootball") or os.environ.get("CI")):
         pytest.skip("The football engine is not installed.")
     logged = run.result["eval"]
-    episodes, options = (24, {"workers": 1}) if name == "football" else (128, {})
+    episodes, options = (24, {"workers": 1}) if name in HOSTED else (128, {})
     now = polymode.evaluate(run, episodes=episodes, greedy=logged["greedy"], **options)
     assert now["steps"] == run.result["steps"]
     assert now["return"] == pytest.approx(logged["return"], rel=0.2 if options else 0.04)
-    # Room for another processor to round a near-tie or two the other way.
-    expected = SCORES[name]
-    assert now["return"] == pytest.approx(expected[0], rel=0.05 if options else 0.002)
-    assert now["length"] == pytest.approx(expected[1], rel=0.05 if options else 0.005)
+    # Room for another processor to round a near-tie or two the other way. In football one such
+    # changes the rest of its episode.
+    expected, room = SCORES[name], 0.05 if options or "pitch" in name else 0.002
+    assert now["return"] == pytest.approx(expected[0], rel=room)
+    assert now["length"] == pytest.approx(expected[1], rel=2.5 * room)
 
 
 def test_hanabi_is_as_strong_in_openspiel():

@@ -11,6 +11,8 @@ from benchmarks.pitch.transfer import PLAYS, measured, played, scores
 
 AUTOREGRESSIVE = f"train pitch:{THREE} {FINDING}"
 DISCOVER = f"discover pitch:{THREE}"
+# With the steps and settings of `pg-ar`.
+HELD = f"{DISCOVER} {FINDING.removeprefix('pg-ar ')}"
 # The weight of events was tuned on lower seeds.
 FRESH = 40
 # The share of episodes in which a strategy must score.
@@ -19,9 +21,9 @@ ENOUGH = 0.5
 CHOOSING = "--episodes", 1000, "--seed", 2
 
 
-def discovered(seed: int, folder: Path) -> Figures:
+def discovered(command: str, seed: int, folder: Path) -> Figures:
     """Of the strategies that score often enough in the model, the one that passes most."""
-    cost = LEDGER.trained(DISCOVER, seed, folder)
+    cost = LEDGER.trained(command, seed, folder)
     kept = range(json.loads((folder / "result.json").read_text())["distinct"])
     each = [played(folder, "pitch", THREE, "--strategy", own, *CHOOSING) for own in kept]
     chosen = max(kept, key=lambda own: (min(each[own]["win_rate"], ENOUGH), each[own]["passes"]))
@@ -32,12 +34,14 @@ def run(seeds: list[int]) -> None:
     for seed in (FRESH + own for own in seeds):
         measure = partial(measured, AUTOREGRESSIVE, THREE, (), seed)
         LEDGER.fill(AUTOREGRESSIVE, seed, "passing-pg-ar", measure)
-        LEDGER.fill(DISCOVER, seed, "passing-discover", partial(discovered, seed))
+        for name, command in ("passing-discover", DISCOVER), ("passing-held", HELD):
+            LEDGER.fill(command, seed, name, partial(discovered, command, seed))
 
 
 def table() -> Iterator[tuple]:
     yield "Method", "Goals and passes in the model", "In the engine", "There, greedy", "CPU-minutes"
-    for method, command in ("pg-ar", AUTOREGRESSIVE), ("discover", DISCOVER):
+    methods = "`pg-ar`", "`discover`, with the same settings", "`discover`, with its defaults"
+    for method, command in zip(methods, (AUTOREGRESSIVE, HELD, DISCOVER), strict=True):
         for x in LEDGER.runs(command):
             cells = (f"{x[own]['win_rate']:.1%}, {x[own]['passes']:.1f}" for own in PLAYS)
-            yield f"`{method}`", *cells, f"{x['cpu_seconds'] / 60:.0f}"
+            yield method, *cells, f"{x['cpu_seconds'] / 60:.0f}"

@@ -33,7 +33,7 @@ def _open(definition: Definition) -> Opened:
 
 def _presets(spec: Spec) -> Presets:
     engine = football_presets(spec)
-    return Presets(
+    presets = Presets(
         {
             "all": {
                 "steps": 10_000_000,
@@ -43,8 +43,7 @@ def _presets(spec: Spec) -> Presets:
             },
             "pg": {
                 "epochs": 2,
-                # Its first layer reads every agent's features, and is most of a large team's cost.
-                "critic_width": 128 if spec.agents <= 3 else 64,
+                "critic_width": 128,
                 "gamma": 0.999,
                 "gae_lambda": 0.8,
                 "lr": 2.5e-3,
@@ -67,6 +66,12 @@ def _presets(spec: Spec) -> Presets:
             **{name: engine[name] for name in ("pg-ar", "value", "replay", "cds")},
         }
     )
+    if spec.agents > 3:
+        # Most of a large team's gradient is noise, so fresh steps teach more than a second epoch.
+        presets["pg"] |= {"steps": 24_000_000, "num_envs": 256, "epochs": 1, "minibatches": 8}
+        # The critic's first layer reads every agent's features, and would be most of the cost.
+        presets["pg"] |= {"gae_lambda": 0.9, "critic_width": 64}
+    return presets
 
 
 PITCH = Family(

@@ -14,6 +14,7 @@ import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from benchmarks.ledger import markdown
 from benchmarks.peers.random_play import best_rate
 from benchmarks.pitch import passing, transfer
 from benchmarks.pitch.comparing import Comparison
-from benchmarks.pitch.recording import Games, record, scripted
+from benchmarks.pitch.recording import Games, record, scripted, trained
 from benchmarks.pitch.rounds import UNSEEN, fit_in_rounds, recorded
 from benchmarks.stepping import ours
 from polymode.envs.adapters.football.family import read_scenario
@@ -29,9 +30,12 @@ from polymode.envs.adapters.football.simulator import ACTIONS
 from polymode.envs.pitch.scenarios import SCENARIOS
 
 
-def compare(name: str) -> None:
+def compare(name: str, run: Path | None) -> None:
     episodes = 100 if SCENARIOS[name].kind == "eleven" else 300
-    games = Games.read([recorded(name, UNSEEN, scripted, 1000, episodes)])
+    if run is None:
+        games = Games.read([recorded(name, UNSEEN, scripted, 1000, episodes)])
+    else:
+        games = record(name, trained(run), range(episodes))
     both = Comparison(name, games)
     rows = [(who, f"{own:.2f}", f"{plain:.2f}") for who, own, plain in both.movement()]
     print(markdown([("Metres off after 10 steps", "Model", "No change of course"), *rows]), "\n")
@@ -67,6 +71,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--anew", action="store_true", help="fit: do not start from today's laws")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--team", type=Path, metavar="RUN", help="compare: on this run's games")
     parser.add_argument("--model-only", action="store_true", help="run: do not go on in the engine")
     arguments = parser.parse_args()
     chosen = [read_scenario(name)["target"] for name in arguments.names or SCENARIOS]
@@ -81,6 +86,6 @@ if __name__ == "__main__":
         print(markdown(speed(chosen)))
     elif arguments.action == "compare":
         for scenario in chosen:
-            compare(scenario)
+            compare(scenario, arguments.team)
     else:
         print(markdown(transfer.table(chosen)), markdown(passing.table()), sep="\n\n")

@@ -215,8 +215,8 @@ class HostedProgram(Program):
         last = self._read(seen_on(board), games, progress, numbers)
         views = jax.tree.map(lambda a, b: np.concatenate([a, np.asarray(b)[None]]), views, last)
         trajectory = Trajectory._make([views, actions, *steps, extras, start])
-        counts = (x.sum(dtype=np.int32) for x in (tally.episodes, tally.wins))
-        return without_lost_episodes(trajectory, lost), EpisodeStats(*counts, tally.returns.sum())
+        sums = jax.tree.map(lambda x: x.sum(dtype=np.int32 if x.dtype == bool else None), tally)
+        return without_lost_episodes(trajectory, lost), sums
 
 
 def _stack(*arrays: Any) -> np.ndarray:

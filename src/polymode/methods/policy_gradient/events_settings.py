@@ -33,7 +33,7 @@ class EventsSettings(PPOSettings, frozen=True, kw_only=True):
         return None if is_off(self.events) else Events.empty(task, self.num_envs)
 
     def events_weight(self, events: Events, progress: Array) -> Array:
-        share = self.events_final_share
+        share: Array | float = self.events_final_share
         if not is_off(self.events_variety):
             share *= jnp.minimum((self.events_variety / events.variety) ** STIFFNESS, 1 / share)
         return self.events * share ** jnp.interp(progress, COOLING, jnp.arange(2.0))

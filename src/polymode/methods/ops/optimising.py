@@ -90,7 +90,6 @@ def over_minibatches(
         data = split(data, 1)
         carry, details = jax.lax.scan(lambda c, _: step(c, data, memory), carry, length=epochs)
     else:
-        # `jax.random.permutation` sorts again to break rare ties, which no minibatch would notice.
-        orders = jnp.argsort(jax.random.bits(key, (epochs, count)), stable=False)
+        orders = jax.vmap(lambda k: jax.random.permutation(k, count))(jax.random.split(key, epochs))
         carry, details = jax.lax.scan(on_part, carry, orders.reshape(epochs * minibatches, -1))
     return carry, jax.tree.map(jnp.mean, details)

@@ -17,16 +17,17 @@ from polymode.runs.options import read_pairs
 from polymode.training.preparing import new_program
 
 SECONDS = 3.0
-# The networks, batch and epochs of JaxMARL's scripts. Our critic runs once for the team.
+# The actor, batch and epochs of JaxMARL's scripts. The critic is our own: one for the team.
 _EQUAL = "features=false optimizer=adam rollout=128 epochs=4 minibatches=4"
-_SMAX = f"{_EQUAL} num_envs=128 network=gru width=128 depth=2 critic_network=gru critic_width=128"
-_HANABI = f"{_EQUAL} num_envs=256 width=512 depth=2 critic_width=512"
+_SMAX = f"{_EQUAL} num_envs=128 network=gru width=128 depth=2"
+_HANABI = f"{_EQUAL} num_envs=256 width=512 depth=2"
 CASES = {
     "defaults": [("hanabi:2", ""), ("smax:2s3z", "")],
-    "equal": [("smax:2s3z", _SMAX), ("hanabi:2", _HANABI)],
+    "equal": [("smax:2s3z", _SMAX), ("hanabi:2", _HANABI), ("hanabi:5", _HANABI)],
+    "equal, with a critic as wide": [("hanabi:2", f"{_HANABI} critic_width=512")],
     "equal, in bfloat16": [
         ("smax:2s3z", f"{_SMAX} precision=bfloat16"),
-        ("hanabi:2", f"{_HANABI} precision=bfloat16"),
+        ("hanabi:2", f"{_HANABI} critic_width=512 precision=bfloat16"),
     ],
 }
 

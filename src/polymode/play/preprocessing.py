@@ -96,6 +96,7 @@ class Preprocessor:
             # A saved policy is given no state, or that of another environment.
             if state.shape[-1] == self.spec.state_size:
                 state = _standardised(state, scales.state_centre, scales.state_size)
+        # Each is made once, or XLA repeats its transposition for the network and for the rollout.
         return View(
             apart(lambda: obs),
             written(as_bytes(derived)),

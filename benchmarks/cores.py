@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import polymode
-from benchmarks.harness import header, row
+from benchmarks.harness import header, row, steps_a_second
 from polymode.machine import core_numbers
 
 STEPS, SEEDS = 400_000, 10
@@ -32,9 +32,8 @@ def _rates(env: str, cores: int, *more: object) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         words = env, "pg-id", "--steps", STEPS, *more, "--set", "evals=1", "eval_episodes=1"
         _train(core_numbers()[:cores], folder, *words)
-        _, first, *_, last, _ = polymode.Run(Path(folder, "run")).metrics
-    steps = last["steps"] - first["steps"]
-    return tuple(steps / (last[clock] - first[clock]) for clock in ("seconds", "cpu_seconds"))
+        rows = polymode.Run(Path(folder, "run")).metrics[1:-1]
+    return steps_a_second(rows, "seconds"), steps_a_second(rows)
 
 
 def cores(names: list[str]) -> None:

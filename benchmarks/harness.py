@@ -7,10 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
@@ -65,11 +65,15 @@ def released() -> Iterator[dict[str, str]]:
         yield {"PYTHONPATH": str(Path(folder, "src"))}
 
 
-def peer_output(script: str, *arguments: str) -> str:
-    """The last line that a script of `benchmarks/peers` prints, in the peers' own environment."""
+def peers_python() -> Path:
     if not PEERS.exists():
         raise SystemExit(f"There is no {PEERS}. `make peers` installs it.")
-    command = [PEERS, "-m", f"benchmarks.peers.{script}", *arguments]
+    return PEERS
+
+
+def peer_output(script: str, *arguments: str) -> str:
+    """The last line that a script of `benchmarks/peers` prints, in the peers' own environment."""
+    command = [peers_python(), "-m", f"benchmarks.peers.{script}", *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -85,6 +89,11 @@ def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polym
     runs = [polymode.Run(out / f"seed-{seed}") for seed in range(seeds)]
     later = [sum(run.result[key] for run in runs[1:]) for key in ("seconds", "cpu_seconds")]
     return runs, Cost(cost.seconds - later[0], cost.cpu_seconds - later[1], cost.peak_gb)
+
+
+def steps_a_second(rows: Sequence[Mapping[str, Any]], clock: str = "cpu_seconds") -> float:
+    """Between the first and the last of these rows of metrics."""
+    return (rows[-1]["steps"] - rows[0]["steps"]) / (rows[-1][clock] - rows[0][clock])
 
 
 def span(values: Iterable[float], style: str) -> str:

@@ -17,7 +17,17 @@ import numpy as np
 import psutil
 
 import polymode
-from benchmarks.harness import COLD, OUT, RELEASE, Cost, header, measure, released, row
+from benchmarks.harness import (
+    COLD,
+    OUT,
+    RELEASE,
+    Cost,
+    header,
+    measure,
+    released,
+    row,
+    steps_a_second,
+)
 
 # Scores are those of the training episodes, which is what the peers' scripts report.
 TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
@@ -31,8 +41,8 @@ def race(
     *pairs: str,
     variables: dict[str, str] = COLD,
     method: str = "pg-id",
-) -> tuple[Row, Cost | None]:
-    """The row of metrics that met the target and the cost so far; or the last row and None."""
+) -> tuple[list[Row], Cost | None]:
+    """The rows of metrics until they met the target, and the cost if they did."""
     out = OUT / f"race-{os.getpid()}"
     shutil.rmtree(out, ignore_errors=True)
     words = "train", env, method, "--quiet", "--out", out, "--set", "evals=1", "logs=200", *pairs
@@ -50,10 +60,10 @@ def race(
                 cost = Cost(time.perf_counter() - started, cpu, peak / 1e9)
                 process.kill()
                 process.wait()
-                return rows[-1], cost
+                return rows, cost
     if process.returncode:
         raise SystemExit(f"Failed: {command}")
-    return rows[-1], None
+    return rows, None
 
 
 def at_least(key: str, target: float, episodes: int = 180) -> Callable[[list[Row]], bool]:
@@ -71,31 +81,31 @@ def at_least(key: str, target: float, episodes: int = 180) -> Callable[[list[Row
     return reached
 
 
+def cold_and_warm(env: str, method: str, *pairs: str) -> tuple[Row, list[Cost | None]]:
+    """The row that met the target, and its cost with an empty cache and a full one."""
+    run = partial(race, env, at_least(*TARGETS[env]), *pairs, method=method)
+    with tempfile.TemporaryDirectory() as cache:
+        (rows, cold), (_, warm) = (run(variables={"XDG_CACHE_HOME": cache}) for _ in range(2))
+    return rows[-1], [cold, warm]
+
+
 def scores(names: list[str], methods: list[str], seeds: int, pairs: list[str]) -> None:
     header("Environment", "Method", "Seed", "Steps", "Cold", "Warm cache", "Peak memory")
-    for env, method, seed in product(names or TARGETS, methods, range(seeds)):
-        (key, target), cells = TARGETS[env], []
-        run = partial(race, env, at_least(key, target), f"seed={seed}", *pairs, method=method)
-        with tempfile.TemporaryDirectory() as cache:
-            for last, cost in (run(variables={"XDG_CACHE_HOME": cache}) for _ in range(2)):
-                cells.append(
-                    f"{cost.cpu_seconds:.1f} CPU-s" if cost else f"ends at {last[key]:.3g}"
-                )
-        memory = f"{cost.peak_gb:.2f} GB" if cost else ""
+    for env, method, seed in product(names or TARGETS, methods or ["pg-id"], range(seeds)):
+        last, costs = cold_and_warm(env, method, f"seed={seed}", *pairs)
+        ending = f"ends at {last[TARGETS[env][0]]:.3g}"
+        cells = (f"{cost.cpu_seconds:.1f} CPU-s" if cost else ending for cost in costs)
+        memory = f"{costs[0].peak_gb:.2f} GB" if costs[0] else ""
         row(f"`{env}`", f"`{method}`", seed, f"{last['steps']:,}", *cells, memory)
 
 
 def _rate(env: str, variables: dict[str, str]) -> float:
     """From the first row of metrics on, which leaves compiling out."""
-    rows: list[Row] = []
 
-    def enough(logged: list[Row]) -> bool:
-        rows[:] = logged
+    def enough(rows: list[Row]) -> bool:
         return rows[-1]["cpu_seconds"] > rows[0]["cpu_seconds"] + RATE_SECONDS
 
-    race(env, enough, variables=variables)
-    steps, seconds = (rows[-1][key] - rows[0][key] for key in ("steps", "cpu_seconds"))
-    return steps / seconds
+    return steps_a_second(race(env, enough, variables=variables)[0])
 
 
 def defaults(names: list[str], repeats: int) -> None:
@@ -111,14 +121,14 @@ def defaults(names: list[str], repeats: int) -> None:
 def start(names: list[str], repeats: int) -> None:
     header("Command to first update", "Cold", RELEASE, "Ratio", "Warm cache", RELEASE, "Ratio")
 
-    def cold_and_warm(env: str, variables: dict[str, str]) -> list[float]:
+    def twice(env: str, variables: dict[str, str]) -> list[float]:
         with tempfile.TemporaryDirectory() as cache:
             variables = variables | {"XDG_CACHE_HOME": cache}
             return [race(env, bool, "logs=10000", variables=variables)[1].seconds for _ in range(2)]
 
     with released() as earlier:
         for env in names or TARGETS:
-            times = [[cold_and_warm(env, own) for own in ({}, earlier)] for _ in range(repeats)]
+            times = [[twice(env, own) for own in ({}, earlier)] for _ in range(repeats)]
             cells = ((f"{a:.1f} s", f"{b:.1f} s", f"{a / b:.2f}") for a, b in np.median(times, 0).T)
             row(f"`{env}`", *chain(*cells))
 

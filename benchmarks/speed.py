@@ -1,11 +1,11 @@
 """Our speed beside the peers'. `make benchmark` installs the peers and runs every part.
 
-python -m benchmarks.speed stepping throughput defaults start scores cores seeds growth
+python -m benchmarks.speed stepping throughput defaults start scores rivals equal cores seeds growth
 """
 
 import argparse
 
-from benchmarks import cores, races
+from benchmarks import cores, races, rivals
 from benchmarks.stepping import stepping
 from benchmarks.throughput import throughput
 
@@ -15,6 +15,8 @@ PARTS = {
     "defaults": lambda args: races.defaults(args.envs, args.seeds),
     "start": lambda args: races.start(args.envs, args.seeds),
     "scores": lambda args: races.scores(args.envs, args.methods, args.seeds, args.set),
+    "rivals": lambda args: rivals.scores(args.envs, args.methods, args.seeds),
+    "equal": lambda args: rivals.equal(args.envs),
     "cores": lambda args: cores.cores(args.envs),
     "seeds": lambda args: cores.seeds(args.envs),
     "growth": lambda _: races.growth(),
@@ -25,8 +27,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="+", choices=["all", *PARTS])
     parser.add_argument("--envs", nargs="+", default=[], metavar="ENV")
-    parser.add_argument("--seeds", type=int, default=1, help="for scores; or else repeats")
-    parser.add_argument("--methods", nargs="+", default=["pg-id"], help="for scores")
+    parser.add_argument("--seeds", type=int, default=1, help="for races; or else repeats")
+    parser.add_argument("--methods", nargs="+", default=[], help="for scores and rivals")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for scores")
     args = parser.parse_args()
     for part in PARTS if "all" in args.parts else args.parts:

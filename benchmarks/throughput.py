@@ -17,19 +17,16 @@ from polymode.runs.options import read_pairs
 from polymode.training.preparing import new_program
 
 SECONDS = 3.0
-# The actor, batch and epochs of JaxMARL's scripts. The critic is our own: one for the team.
-_EQUAL = "features=false optimizer=adam rollout=128 epochs=4 minibatches=4"
-_SMAX = f"{_EQUAL} num_envs=128 network=gru width=128 depth=2"
-_HANABI = f"{_EQUAL} num_envs=256 width=512 depth=2"
-CASES = {
-    "defaults": [("hanabi:2", ""), ("smax:2s3z", "")],
-    "equal": [("smax:2s3z", _SMAX), ("hanabi:2", _HANABI), ("hanabi:5", _HANABI)],
-    "equal, with a critic as wide": [("hanabi:2", f"{_HANABI} critic_width=512")],
-    "equal, in bfloat16": [
-        ("smax:2s3z", f"{_SMAX} precision=bfloat16"),
-        ("hanabi:2", f"{_HANABI} critic_width=512 precision=bfloat16"),
-    ],
+# The networks, batch and epochs of JaxMARL's scripts. Our critic is one for the team, and in Hanabi
+# has a first layer of its own, where theirs shares the actor's.
+_PPO = "features=false optimizer=adam rollout=128 epochs=4 minibatches=4"
+_HANABI = f"{_PPO} num_envs=256 width=512 critic_width=512"
+EQUAL = {
+    "smax:2s3z": f"{_PPO} num_envs=128 network=gru width=128 critic_network=gru critic_width=128",
+    "hanabi:2": _HANABI,
+    "hanabi:5": _HANABI,
 }
+CASES = {"defaults": {"hanabi:2": "", "smax:2s3z": ""}, "equal": EQUAL}
 
 
 def seconds_for(call: Callable[[], Any]) -> float:
@@ -83,7 +80,7 @@ def throughput(names: list[str]) -> None:
     peak = matrix_rate()
     header("`pg-id` on", "Settings", "Width", "Steps/s", f"Update, of {peak / 1e9:.0f} GFLOP/s")
     for kind, cases in CASES.items():
-        for env, pairs in cases:
+        for env, pairs in cases.items():
             if env in names or not names:
                 steps, operations, width = rates(env, pairs)
                 row(f"`{env}`", kind, width, f"{steps:,.0f}", f"{operations / peak:.0%}")

@@ -1,12 +1,11 @@
 """Times one of JaxMARL's training scripts, unchanged, from a checkout of your own.
 
-.venv-peers/bin/python -m benchmarks.peers.jaxmarl_script SECONDS SCRIPT [KEY=VALUE...]
+.venv-peers/bin/python -m benchmarks.peers.jaxmarl_script SCRIPT [KEY=VALUE...]
 
-Each update prints a line. It stops after the first one that ends past SECONDS of CPU time.
+Each update prints a line.
 """
 
 import json
-import os
 import resource
 import runpy
 import sys
@@ -15,22 +14,18 @@ from types import SimpleNamespace
 from typing import Any
 
 SCORES = "returns", "win_rate", "env_step", "returned_won_episode", "test_returned_won_episode"
-limit, started = float(sys.argv[1]), time.monotonic()
 
 
 def log(metrics: dict[str, Any], **_: Any) -> None:
     line = {
-        "seconds": round(time.monotonic() - started, 1),
         "cpu_seconds": round(time.process_time(), 1),
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
     }
     scores = {k: round(float(metrics[k]), 3) for k in SCORES if k in metrics}
     print(json.dumps(line | scores), flush=True)
-    if line["cpu_seconds"] >= limit:
-        os._exit(0)
 
 
 # The scripts report to Weights & Biases and to nothing else.
 sys.modules["wandb"] = SimpleNamespace(init=lambda **_: None, log=log)
-sys.argv = [*sys.argv[2:], "hydra.run.dir=runs/benchmarks/hydra"]
+sys.argv = [*sys.argv[1:], "hydra.run.dir=runs/benchmarks/hydra"]
 runpy.run_path(sys.argv[0], run_name="__main__")

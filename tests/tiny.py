@@ -9,8 +9,8 @@ from polymode.envs.base import Environment, SingleGame, ending
 from polymode.envs.matrix.games import TableGame
 from polymode.envs.matrix.table import PayoffTable
 from polymode.envs.registry import open_environment
-from polymode.nets.actors.latent import playable
 from polymode.play.scores import summarise
+from polymode.play.wrappers import playable
 from polymode.randomness import new_key
 from polymode.runs.config import RunConfig
 from polymode.stored import by_name
@@ -188,7 +188,7 @@ class Rig:
         return trajectory
 
     def play(self, episodes=256, greedy=False):
-        actor = playable(self.method.task, self.actor)
+        actor = playable(self.program.preprocessor, self.actor)
         return self.program.player.play(actor, episodes, 0, greedy, record=True)
 
     def score(self, episodes=256, greedy=False):

@@ -9,7 +9,7 @@ import polymode
 from polymode.methods.registry import METHODS
 from polymode.nets.encoders.convolution import neighbourhoods, patches
 from polymode.play.policy import open_policy
-from polymode.play.transfer import unwrapped
+from polymode.play.wrappers import unwrapped
 from polymode.runs.config import RunConfig
 from polymode.training.preparing import new_program, open_checked
 from tests.structured import Brightest, Pointing

@@ -18,7 +18,7 @@ from polymode.play.grouping.trials import Member, Trials
 from polymode.play.policy import Policy, open_policy
 from polymode.play.run import Location, Run
 from polymode.play.staging import Staging
-from polymode.play.transfer import unwrapped
+from polymode.play.wrappers import unwrapped
 from polymode.runs.config import Origin, RunConfig
 from polymode.runs.consent import Consent, GivenCode
 from polymode.runs.folder import RunFolder

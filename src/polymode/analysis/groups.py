@@ -19,7 +19,7 @@ from polymode.play.grouping.grouping import TOLERANCE, Grouping, group, path_ran
 from polymode.play.grouping.trials import Member, Sample, Trials
 from polymode.play.policy import Policy
 from polymode.play.staging import Source, Staging
-from polymode.play.transfer import unwrapped
+from polymode.play.wrappers import unwrapped
 
 MAX_CROSSED = 50
 # Cross-play among modes plays no more steps than this, one after another.

@@ -50,6 +50,7 @@ def shared_preprocessors(policies: Sequence[Policy]) -> list[Preprocessor]:
                 own.scales,
                 own.byte_scale,
                 own.mover_only,
+                own.record,
             ),
             own,
         )

@@ -3,11 +3,27 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float, Shaped, UInt8
 
 from polymode.errors import UsageError
 from polymode.spec import Spec
 from polymode.types import Cue
+
+
+class Record(ABC):
+    """What an agent keeps of earlier steps, by a fixed rule. It starts an episode as zeros."""
+
+    size: int
+
+    @abstractmethod
+    def after(
+        self, record: UInt8[Array, "row size"], derived: UInt8[Array, "row derived"], passed: bool
+    ) -> UInt8[Array, "row size"]:
+        """With this step's features taken in. If `passed`, the last agent to move kept `record`."""
+
+    def cues(self) -> tuple[Cue, ...]:
+        """With features and roles counted from 0."""
+        return ()
 
 
 class Features(ABC):
@@ -33,6 +49,10 @@ class Features(ABC):
     @abstractmethod
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch size"]:
         """Values between 0 and 1."""
+
+    def record(self) -> Record | None:
+        """What the `recall` setting adds to them."""
+        return None
 
     def earlier(self, version: int) -> "Features | None":
         """The features as they were at that version, for the policies that were trained on them."""

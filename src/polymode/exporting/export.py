@@ -18,7 +18,8 @@ from polymode.nets.actors.base import Noise
 from polymode.nets.actors.q_team import QActor
 from polymode.nets.actors.sequence import SequenceActor
 from polymode.play.policy import Policy, open_policy
-from polymode.play.transfer import unwrapped
+from polymode.play.recalling import playing_alone
+from polymode.play.wrappers import unwrapped
 from polymode.randomness import new_key
 from polymode.runs.consent import Consent, GivenCode
 
@@ -79,6 +80,7 @@ def onnx_model(policy: Policy, greedy: bool, agent: int | None = None) -> "onnx.
     from polymode.exporting.translation import translate
 
     actor, preprocessor, layout = policy._actor, policy._preprocessor, policy._memory
+    actor = actor if agent is None else playing_alone(actor)
     if (size := sum(leaf.nbytes for leaf in jax.tree.leaves(actor))) > MAX_BYTES:
         raise UsageError(f"The policy takes {size / 1e9:.1f} GB, and an ONNX file holds 2 GB.")
 

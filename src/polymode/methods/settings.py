@@ -82,7 +82,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     width: Annotated[int, about("units in a hidden layer", ge=2, le=2**14)] = 64
     depth: Annotated[int, about("hidden layers before the memory", ge=1, le=32)] = 2
     features: Annotated[bool | str, about("use the environment's derived features, if any")] = True
+    recall: Annotated[bool, about("add the features' record of earlier steps")] = False
     gamma: Annotated[float, tunable("discount", **SHARE)] = 0.99
+    deferral: Annotated[
+        float,
+        tunable("share of the run over which rewards move to the episode's end; 0 never", **SHARE),
+    ] = 0.0
     shaping_decay: Annotated[
         float,
         tunable("share of the run over which a shaped reward fades; 0 keeps it", **SHARE),

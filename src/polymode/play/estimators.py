@@ -24,6 +24,7 @@ from polymode.nets.distributions import best_legal
 from polymode.nets.layers import MLP
 from polymode.nets.mixers import AdditiveMixer, IndependentMixer
 from polymode.nets.recurrent_critic import RecurrentCritic
+from polymode.play.preprocessing import Preprocessor
 from polymode.runs import tensors
 from polymode.runs.config import RunConfig
 from polymode.runs.folder import CHECKPOINT
@@ -129,6 +130,24 @@ class JointActionValues(Estimator):
             lambda actions: self.critic(situation, encode_actions(spec, view, actions)),
             *self.actor.play_given(view, memory, Noise()),
         )
+
+
+class RecallingValues(Estimator):
+    """Its memory is that of `estimator`, and the record."""
+
+    estimator: Estimator
+    preprocessor: Preprocessor = eqx.field(static=True)
+
+    def needs(self, task: Task) -> str | None:
+        return self.estimator.needs(task)
+
+    def blank_memory(self, games: int) -> Any:
+        return self.estimator.blank_memory(games), self.preprocessor.blank_record(games)
+
+    def step(self, view: View, memory: Any) -> Estimate:
+        view, record = self.preprocessor.recalled(view, memory[1])
+        estimate = self.estimator.step(view, memory[0])
+        return estimate._replace(memory=(estimate.memory, record))
 
 
 def find_estimator(config: RunConfig, task: Task, actor: Actor, folder: Path | None) -> Estimator:

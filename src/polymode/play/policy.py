@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from polymode.envs.registry import Env
 from polymode.errors import UsageError, whole_number
 from polymode.nets.actors.base import Actor
-from polymode.nets.actors.latent import LatentActor, each_strategy, playable
+from polymode.nets.actors.latent import LatentActor, each_strategy
 from polymode.nets.actors.scaled import with_statistics
 from polymode.nets.scaling import InputStatistics
 from polymode.play.memory import MemoryLayout
 from polymode.play.preprocessing import Preprocessor
 from polymode.play.queries import Queries, checked
+from polymode.play.wrappers import playable
 from polymode.randomness import MAX_SEED, new_key
 from polymode.runs import tensors
 from polymode.runs.config import RunConfig
@@ -159,4 +160,4 @@ def open_policy(run: str | PathLike[str], best: bool = False, consent: Consent =
     method = config.new_method(preprocessor.task)
     like = with_statistics(method.actor_shapes(), InputStatistics.starting_at(config.scales))
     actor, notes = tensors.read(folder.path / name, config, like)
-    return Policy(config, preprocessor, playable(method.task, actor), notes["steps"], folder.path)
+    return Policy(config, preprocessor, playable(preprocessor, actor), notes["steps"], folder.path)

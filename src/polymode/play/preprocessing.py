@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Shaped
+from jaxtyping import Array, Bool, Shaped, UInt8
 
 from polymode.envs.base import Environment, select_mover
-from polymode.envs.features import Features
+from polymode.envs.features import Features, Record
 from polymode.fusion import apart, written
 from polymode.nets.actions import in_own_units, per_action
 from polymode.runs.config import RunConfig
 from polymode.spec import Scales
-from polymode.types import Observation, Spec, Task, View
+from polymode.types import Cue, Observation, Spec, Task, View
 
 # No standardised input strays further than this.
 INPUT_LIMIT = 10.0
@@ -28,6 +29,7 @@ class Preprocessor:
     mover_only: bool
     latents: int = 0
     byte_scale: float | None = None
+    record: Record | None = None
 
     @classmethod
     def of(cls, config: RunConfig) -> "Preprocessor":
@@ -36,7 +38,9 @@ class Preprocessor:
         scales = config.scales
         byte_scale = scales.byte_scale if scales else None
         frozen = None if scales and (scales.running or byte_scale) else scales
-        return cls(spec, config.features(), frozen, mover_only, settings.latents, byte_scale)
+        features = config.features()
+        record = features.record() if features and settings.recall else None
+        return cls(spec, features, frozen, mover_only, settings.latents, byte_scale, record)
 
     @property
     def task(self) -> Task:
@@ -45,8 +49,43 @@ class Preprocessor:
         if self.features is None:
             return Task(self.spec, seats, obs_scale=scale, latents=self.latents)
         features = self.features
-        layout = features.size, scale * features.obs_scale, features.cues, features.central
+        size, cues = features.size, features.cues
+        if self.record:
+            roles = 1 + max((cue.role for cue in cues), default=-1)
+            size, start = size + self.record.size, self._record_start
+            cues = (*cues, *(Cue(a, start + f, roles + r) for a, f, r in self.record.cues()))
+        layout = size, scale * features.obs_scale, cues, features.central
         return Task(self.spec, seats, *layout, features.standalone, features.points, self.latents)
+
+    @property
+    def _record_start(self) -> int:
+        """It stands after the features that networks read, and before those that point."""
+        assert self.features is not None
+        return self.features.size - self.features.points * self.spec.actions
+
+    def blank_record(self, games: int) -> UInt8[Array, "env seat size"] | None:
+        if self.record is None:
+            return None
+        return jnp.zeros((games, self.task.seats, self.record.size), jnp.uint8)
+
+    def recalled(
+        self, view: View, record: Array | None, alone: bool = False
+    ) -> tuple[View, Array | None]:
+        """The view with its record filled in, from that of the step before; and that record.
+
+        A single seat goes from mover to mover, unless one agent plays `alone` in it.
+        """
+        if self.record is None or record is None:
+            return view, None
+        before = jnp.where(view.first[:, None, None], 0, record)
+        before, derived = (x.reshape(-1, x.shape[-1]) for x in (before, view.derived))
+        passed = self.mover_only and not alone
+        record = written(self.record.after(before, derived, passed).reshape(record.shape))
+        return self.showing(view, record), record
+
+    def showing(self, view: View, record: Array) -> View:
+        at = 0, 0, self._record_start
+        return view._replace(derived=jax.lax.dynamic_update_slice(view.derived, record, at))
 
     def look(self, rules: Environment, games: Any, first: Bool[Array, " env"]) -> View:
         seen, mover = (
@@ -90,6 +129,10 @@ class Preprocessor:
         rows = seen.obs.shape[:2]
         agent = jnp.arange(rows[1]) if mover is None else mover[:, None]
         derived = jnp.zeros((*rows, 0)) if self.features is None else self.features(seen.obs)
+        derived = written(as_bytes(derived))
+        if (blank := self.blank_record(rows[0])) is not None:
+            read, pointing = jnp.split(derived, [self._record_start], -1)
+            derived = jnp.concatenate([read, blank, pointing], -1)
         obs, state = seen.obs, seen.state
         if (scales := self.scales) is not None:
             obs = _standardised(obs, scales.obs_centre, scales.obs_size)
@@ -99,7 +142,7 @@ class Preprocessor:
         # Each is made once, or XLA repeats its transposition for the network and for the rollout.
         return View(
             apart(lambda: obs),
-            written(as_bytes(derived)),
+            derived,
             written(seen.legal),
             jnp.broadcast_to(agent, rows).astype(jnp.int8),
             state,

@@ -13,11 +13,10 @@ from polymode.envs.registry import Env
 from polymode.errors import UsageError
 from polymode.layout import Layout
 from polymode.nets.actors.base import Actor
-from polymode.nets.actors.latent import LatentActor, playable
-from polymode.nets.actors.scaled import ScaledActor, with_statistics
-from polymode.nets.scaling import InputStatistics
+from polymode.nets.actors.scaled import with_statistics
 from polymode.play.policy import Policy
 from polymode.play.preprocessing import Preprocessor
+from polymode.play.wrappers import playable, unwrapped
 from polymode.runs.config import misfit
 from polymode.spec import Scales, Spec
 from polymode.stored import by_name
@@ -70,14 +69,8 @@ def fitted(policy: Policy, definition: Definition, spec: Spec) -> Policy:
     if statistics is not None:
         obs = jax.tree.map(lambda x: x[entries] if x.ndim else x, statistics.obs)
         statistics = statistics._replace(obs=obs)
-    actor = playable(preprocessor.task, with_statistics(actor, statistics))
+    actor = playable(preprocessor, with_statistics(actor, statistics))
     return Policy(config, preprocessor, actor, policy.steps)
-
-
-def unwrapped(actor: Actor) -> tuple[Actor, InputStatistics | None]:
-    """The method's own actor, and the statistics of its inputs."""
-    actor = actor.actor if isinstance(actor, LatentActor) else actor
-    return (actor.actor, actor.statistics) if isinstance(actor, ScaledActor) else (actor, None)
 
 
 def _spans(layout: Layout) -> list[tuple[int, int]]:

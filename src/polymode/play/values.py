@@ -13,12 +13,12 @@ from polymode.envs.base import Environment
 from polymode.envs.family import CUSTOM
 from polymode.errors import UsageError
 from polymode.nets.actors.base import Actor
-from polymode.nets.actors.scaled import ScaledActor
 from polymode.nets.scaling import InputStatistics, standardised
 from polymode.play.arguments import Arguments
-from polymode.play.estimators import Estimate, Estimator, find_estimator
+from polymode.play.estimators import Estimate, Estimator, RecallingValues, find_estimator
 from polymode.play.memory import MemoryLayout
 from polymode.play.preprocessing import Preprocessor
+from polymode.play.wrappers import unwrapped
 from polymode.runs.config import RunConfig
 from polymode.types import View
 
@@ -115,10 +115,10 @@ def open_values(
 ) -> ValueFunction:
     if preprocessor.latents:
         raise UsageError("This policy draws a latent, without which it has no values.")
-    statistics = None
-    if isinstance(actor, ScaledActor):
-        statistics, actor = actor.statistics, actor.actor
+    actor, statistics = unwrapped(actor)
     estimator = find_estimator(config, preprocessor.task, actor, folder)
+    if preprocessor.record:
+        estimator = RecallingValues(estimator.normaliser, estimator, preprocessor)
     return ValueFunction(estimator, statistics, preprocessor, _state_scaling(config))
 
 

@@ -154,6 +154,11 @@ class RunConfig:
             given_keys=(*own, *given),
         )
         features = config.features()
+        if settings.recall and (hosted or not (features and features.record())):
+            raise UsageError(
+                "recall needs derived features that keep a record, as Hanabi's do. "
+                "For a learned memory, set network=gru."
+            )
         if "encoder" not in {*values, *declared_by_user(entry.settings)}:
             encoder = {"encoder": default_encoder(rules.spec, features)}
             config = replace(config, settings=with_values(settings, encoder))

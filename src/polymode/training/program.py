@@ -24,7 +24,6 @@ from polymode.methods.fields import tunable_values, with_values
 from polymode.methods.ops.replay import following
 from polymode.methods.settings import is_off
 from polymode.nets.actors.base import Actor
-from polymode.nets.actors.latent import playable
 from polymode.nets.actors.scaled import with_statistics
 from polymode.nets.bfloat16 import PRECISION
 from polymode.nets.inputs import blank_view
@@ -33,6 +32,7 @@ from polymode.play.episodes import Episodes, Player
 from polymode.play.evaluation import partner_seats
 from polymode.play.mixing import MixedActor
 from polymode.play.preprocessing import Preprocessor
+from polymode.play.wrappers import playable
 from polymode.randomness import ShapesOnly, new_key
 from polymode.runs.config import RunConfig
 from polymode.shelf import NO_SHELF, Shelf
@@ -133,7 +133,7 @@ class Program(ABC):
         greedy: bool,
         interrupted: Callable[[], bool] = bool,
     ) -> Episodes:
-        actor: Any = playable(self.method.task, self.actor(state))
+        actor: Any = playable(self.preprocessor, self.actor(state))
         player = self.plain_player() if self.partners else self.player
         if self.partners:
             pair: Any = actor, self.partners.population
@@ -262,7 +262,8 @@ class Program(ABC):
         self, batch: BatchState | None, count: int, actor: Actor, key: PRNGKeyArray
     ) -> Games:
         opens = not is_off(self.settings.opening)
-        return new_games(batch, count, actor, self.method.task, key, self.partners, opens)
+        games = new_games(batch, count, actor, self.method.task, key, self.partners, opens)
+        return games._replace(record=self.preprocessor.blank_record(count))
 
     def _init(self, model: Any, seed: Array) -> TrainState:
         key, games_key = jax.random.split(new_key(seed))
@@ -289,6 +290,12 @@ def shaping_share(progress: Any, numbers: Numbers) -> Any:
     """How much of the task's shaped reward is left."""
     decay = numbers.get("shaping_decay")
     return 1.0 if decay is None else (1 - progress / decay).clip(0)
+
+
+def deferred_share(progress: Any, numbers: Numbers) -> Any:
+    """How much of each reward waits for the episode's end."""
+    over = numbers.get("deferral")
+    return 0.0 if over is None else (progress / over).clip(0, 1)
 
 
 def whole_window(before: Metrics, sums: Metrics) -> Metrics:

@@ -6,10 +6,11 @@ import numpy as np
 
 from polymode.envs.pool.hosted import Hosted
 from polymode.methods.policy_gradient.discovery import ROUNDS, Discover
-from polymode.nets.actors.latent import each_strategy, playable
+from polymode.nets.actors.latent import each_strategy
 from polymode.play.grouping.episodes import group_episodes
 from polymode.play.grouping.grouping import group, trial_episodes
 from polymode.play.grouping.trials import Member, Trials
+from polymode.play.wrappers import playable
 from polymode.runs.config import RunConfig
 from polymode.training.program import Program, TrainState
 
@@ -34,7 +35,7 @@ def reviewed(
     """The state after the review that is due, if any, and how many modes that found."""
     method, done = program.method, min(program.steps(state) * ROUNDS // config.steps, ROUNDS)
     if not isinstance(method, Discover):
-        member = Member(playable(method.task, program.actor(state)), program.preprocessor)
+        member = Member(playable(program.preprocessor, program.actor(state)), program.preprocessor)
         sampled = group_episodes(program.plain_player(), [member], 0, interrupted)
         return state, None if sampled is None else len(sampled.grouping.modes)
     if done < method.settings.first_rounds:
@@ -43,7 +44,7 @@ def reviewed(
     length = float(learner.diversity.tracker.length) or config.spec.max_steps
     episodes = trial_episodes(length, isinstance(program.player.rules, Hosted))
     trials = Trials(program.plain_player(), episodes, updates, interrupted=interrupted)
-    actors = each_strategy(playable(method.task, program.actor(state)))
+    actors = each_strategy(playable(program.preprocessor, program.actor(state)))
     samples = [trials.sample(Member(actor, program.preprocessor)) for actor in actors]
     found = group(
         trials,

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from polymode.envs.batching import Batch, BatchState
+from polymode.methods.settings import is_off
 from polymode.nets.actors.base import Actor
 from polymode.play.preprocessing import Preprocessor
 from polymode.sharding import split
@@ -43,6 +44,7 @@ class EpisodeStats(NamedTuple):
     latent="latent",
     guests="guests",
     openings="openings",
+    record="record",
 )
 class Games(NamedTuple):
     """The games in progress, carried from one rollout to the next."""
@@ -57,6 +59,8 @@ class Games(NamedTuple):
     latent: Float[Array, "env latent"] | None = None
     guests: Guests | None = None
     openings: Openings | None = None
+    # As of the step before.
+    record: UInt8[Array, "env seat size"] | None = None
 
 
 def new_games(
@@ -97,10 +101,12 @@ def account(
     outcome: Outcome,
     shaping: Float[Array, " env"] | None = None,
     sees_endings: bool = False,
+    deferred: Array | float = 0.0,
 ) -> tuple[Games, tuple]:
     """The games after a step; and its reward, terminated, truncated, played and tally, by game.
 
-    `shaping` is added to the reward to learn from, and not to the tally.
+    `shaping` is added to the reward to learn from, and not to the tally. The share `deferred` of
+    that reward is held back until the episode ends.
     """
     played = ~games.lingering
     reward = jnp.where(played, outcome.reward, 0)
@@ -111,6 +117,9 @@ def account(
         (games.lingering, ended) if sees_endings else (terminated | games.lingering, truncated)
     )
     games = games._replace(first=first, lingering=lingering, earned=jnp.where(ended, 0, earned))
+    if not is_off(deferred):
+        # A truncated episode gets nothing, because the value of its last state holds its return.
+        reward += deferred * (jnp.where(terminated, earned, 0) - reward)
     if shaping is not None:
         reward += jnp.where(played, shaping, 0)
     return games, (reward, terminated, truncated, played, tally)
@@ -137,14 +146,15 @@ def roll_out(
     sees_endings: bool = False,
     partners: Partners | None = None,
     opening_share: Array | float = 0.0,
+    deferred: Array | float = 0.0,
 ) -> tuple[Games, Trajectory, EpisodeStats]:
-    def look(games: Games) -> View:
+    def look(games: Games) -> tuple[View, Array | None]:
         view = preprocessor.look(batch.rules, games.batch.games, games.first)
-        return view._replace(latent=games.latent)
+        return preprocessor.recalled(view._replace(latent=games.latent), games.record)
 
     def step(games: Games, key: PRNGKeyArray) -> tuple[Games, tuple]:
         games = _shared_out(games)
-        shown = split(look(games), 0)
+        shown, kept = split(look(games), 0)
         view = learners_view(shown, games, opening_share)
         actions, memory, extras = act(view, games.memory, key)
         played = actions
@@ -154,15 +164,14 @@ def roll_out(
         state, outcome = batch.advance(games.batch, preprocessor.team_actions(shown, played))
         rules = batch.rules
         shaping = rules.shaping(state.games) if isinstance(rules, ShapesReward) else None
-        games, record = account(
-            games, outcome, None if shaping is None else shaping_share * shaping, sees_endings
-        )
-        games = games._replace(batch=batch.restart(state, games.first), memory=memory)
+        shaping = None if shaping is None else shaping_share * shaping
+        games, record = account(games, outcome, shaping, sees_endings, deferred)
+        games = games._replace(batch=batch.restart(state, games.first), memory=memory, record=kept)
         games = with_new_draws(games, batch.spec.agents, key)
         return _shared_out(games), (view, extras, actions, *record)
 
     memory = games.memory
     games, (views, extras, *steps, tally) = jax.lax.scan(step, games, jax.random.split(key, length))
-    last = learners_view(look(games), games, opening_share)
+    last = learners_view(look(games)[0], games, opening_share)
     views = jax.tree.map(lambda rows, row: jnp.concatenate([rows, row[None]]), views, last)
     return games, Trajectory._make([views, *steps, extras, memory]), jax.tree.map(jnp.sum, tally)

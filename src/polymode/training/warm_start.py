@@ -16,7 +16,8 @@ from polymode.nets.actors.base import Actor
 from polymode.nets.scaling import InputStatistics
 from polymode.play.policy import open_policy
 from polymode.play.preprocessing import Preprocessor
-from polymode.play.transfer import MIXER, fitted, unwrapped
+from polymode.play.transfer import MIXER, fitted
+from polymode.play.wrappers import unwrapped
 from polymode.runs import tensors
 from polymode.runs.config import Origin, RunConfig
 from polymode.runs.consent import OWN, Consent
@@ -26,7 +27,7 @@ from polymode.stored import by_name
 from polymode.training.program import Program
 
 # The settings that decide the shapes of a policy's weights.
-_SHAPING = "network", "width", "depth", "encoder", "sharing", "features", "dueling"
+_SHAPING = "network", "width", "depth", "encoder", "sharing", "features", "recall", "dueling"
 
 
 class WarmStart(NamedTuple):

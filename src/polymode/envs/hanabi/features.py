@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Shaped
 from polymode.envs.features import Features
 from polymode.envs.hanabi import counting
 from polymode.envs.hanabi.counting import Counts, digits, whole
+from polymode.envs.hanabi.record import TableRecord
 from polymode.envs.hanabi.sizes import COLOURS, FACES, PERFECT_SCORE, RANKS, Sizes
 from polymode.fusion import apart, written
 from polymode.types import Cue
@@ -65,6 +66,9 @@ class CardFeatures(Features):
             for role, (first, block) in enumerate(roles)
             for offset, feature in enumerate(block.ravel())
         )
+
+    def record(self) -> TableRecord:
+        return TableRecord(self.sizes, self.places)
 
     def __call__(self, obs: Shaped[Array, "*batch feature"]) -> Float[Array, "*batch derived"]:
         columns = written(obs.reshape(-1, self.sizes.observation).astype(bool).T)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from polymode.nets.actors.base import Actor, Noise
 from polymode.nets.distributions import Distribution
-from polymode.types import Task, View
+from polymode.types import View
 
 
 class LatentActor(Actor):
@@ -83,8 +83,3 @@ def each_strategy(actor: Actor) -> list[Actor]:
     if not isinstance(actor, LatentActor):
         return [actor]
     return [PinnedActor(actor.actor, row) for row in jnp.eye(actor.latents)]
-
-
-def playable(task: Task, actor: Actor) -> Actor:
-    """Outside training nothing else supplies the latent."""
-    return LatentActor(actor, task.latents) if task.latents else actor

@@ -94,7 +94,7 @@ def equal(names: list[str]) -> None:
     for env in names or EQUAL:
         (script, batch), pairs = EQUAL[env], throughput.EQUAL[env]
         rows = updates(script, lambda rows: len(rows) == 3)
-        theirs = 2 * batch / (rows[-1]["cpu_seconds"] - rows[0]["cpu_seconds"])
+        theirs = 2 * batch / (rows[-1]["seconds"] - rows[0]["seconds"])
         ours, halved = (throughput.rates(env, pairs + x)[0] for x in ("", " precision=bfloat16"))
         cells = f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}"
         row(f"`{env}`", *cells, f"{halved:,.0f}", f"{halved / theirs:.1f}")

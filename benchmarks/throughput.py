@@ -19,7 +19,7 @@ from polymode.training.preparing import new_program
 SECONDS = 3.0
 # The networks, batch and epochs of JaxMARL's scripts. Our critic is one for the team, and in Hanabi
 # has a first layer of its own, where theirs shares the actor's.
-_PPO = "features=false optimizer=adam rollout=128 epochs=4 minibatches=4"
+_PPO = "features=false encoder=flat optimizer=adam rollout=128 epochs=4 minibatches=4"
 _HANABI = f"{_PPO} num_envs=256 width=512 critic_width=512"
 EQUAL = {
     "smax:2s3z": f"{_PPO} num_envs=128 network=gru width=128 critic_network=gru critic_width=128",

@@ -41,11 +41,13 @@ def _product(left: Array, right: Array) -> Array:
 
 def _forward(left: Array, right: Array) -> tuple[Array, tuple[Array, Array]]:
     saved = left.astype(jnp.bfloat16), right.astype(jnp.bfloat16)
-    return _halved(*saved), saved
+    # As bits: to stack a loop's bfloat16 rows, XLA converts the whole stack at every step.
+    return _halved(*saved), (saved[0].view(jnp.uint16), saved[1])
 
 
 def _backward(saved: tuple[Array, Array], upstream: Array) -> tuple[Array, Array]:
-    (left, right), upstream = saved, upstream.astype(jnp.bfloat16)
+    left, right = saved[0].view(jnp.bfloat16), saved[1]
+    upstream = upstream.astype(jnp.bfloat16)
 
     def add(total: Array, rows: tuple[Array, ...]) -> tuple[Array, None]:
         return total + _halved(rows[1].T, rows[0]), None

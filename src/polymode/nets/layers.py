@@ -98,7 +98,9 @@ class Dense(eqx.Module):
     def __call__(self, x: Array, agent: Agents = None) -> Array:
         copies = len(self.weight)
         if copies == 1:
-            return matmul(x, self.weight[0]) + self.bias[0]
+            # On rows, or a reshape would split the normalisation after it into several passes.
+            rows = matmul(_as_rows(x), self.weight[0]) + self.bias[0]
+            return rows.reshape(*x.shape[:-1], rows.shape[-1])
         if agent is None or x.shape[-2] == copies:
             seats = [matmul(x[..., seat, :], self.weight[seat]) for seat in range(copies)]
             return jnp.stack(seats, -2) + self.bias

@@ -84,10 +84,6 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     features: Annotated[bool | str, about("use the environment's derived features, if any")] = True
     recall: Annotated[bool, about("add the features' record of earlier steps")] = False
     gamma: Annotated[float, tunable("discount", **SHARE)] = 0.99
-    deferral: Annotated[
-        float,
-        tunable("share of the run over which rewards move to the episode's end; 0 never", **SHARE),
-    ] = 0.0
     shaping_decay: Annotated[
         float,
         tunable("share of the run over which a shaped reward fades; 0 keeps it", **SHARE),

@@ -15,14 +15,7 @@ from polymode.runs.config import RunConfig
 from polymode.shelf import NO_SHELF, Shelf
 from polymode.training.openings import opening_share
 from polymode.training.partners import Partners
-from polymode.training.program import (
-    Numbers,
-    Program,
-    TrainState,
-    deferred_share,
-    shaping_share,
-    whole_window,
-)
+from polymode.training.program import Numbers, Program, TrainState, shaping_share, whole_window
 from polymode.training.rollout import EpisodeStats, Games, roll_out
 from polymode.types import Trajectory, View
 
@@ -77,7 +70,6 @@ class CompiledProgram(Program):
             self.sees_endings,
             self.partners,
             opening_share(progress, numbers),
-            deferred_share(progress, numbers),
         )
 
     def _spare_rollout(self, state: TrainState) -> Trajectory:

@@ -26,7 +26,6 @@ from polymode.training.program import (
     Numbers,
     Program,
     TrainState,
-    deferred_share,
     moved_on,
     shaping_share,
     whole_window,
@@ -180,14 +179,10 @@ class HostedProgram(Program):
         lost: Array,
         key: Array,
         turn: Array,
-        progress: Array,
-        numbers: Numbers,
     ) -> tuple[Games, tuple]:
         outcome = jax.tree.map(lambda x: jnp.where(lost, jnp.zeros_like(x), x), outcome)
         games = games._replace(memory=memories[0], guests=memories[1])
-        games, record = account(
-            games, outcome, shaping, self.sees_endings, deferred_share(progress, numbers)
-        )
+        games, record = account(games, outcome, shaping, self.sees_endings)
         games = games._replace(first=games.first | lost, earned=games.earned * ~lost)
         return with_new_draws(games, self.rules.spec.agents, jax.random.fold_in(key, turn)), record
 
@@ -211,7 +206,7 @@ class HostedProgram(Program):
             lost = board["broken"] & ~np.asarray(games.lingering)
             shaping = weight * share * board["shaping"] if weight else None
             games, record = self._account(
-                games, memory, outcome_on(board), shaping, lost, key, turn, progress, numbers
+                games, memory, outcome_on(board), shaping, lost, key, turn
             )
             rows.append((choice, record, lost))
         self._games[worker] = games

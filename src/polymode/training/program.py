@@ -292,12 +292,6 @@ def shaping_share(progress: Any, numbers: Numbers) -> Any:
     return 1.0 if decay is None else (1 - progress / decay).clip(0)
 
 
-def deferred_share(progress: Any, numbers: Numbers) -> Any:
-    """How much of each reward waits for the episode's end."""
-    over = numbers.get("deferral")
-    return 0.0 if over is None else (progress / over).clip(0, 1)
-
-
 def whole_window(before: Metrics, sums: Metrics) -> Metrics:
     """A metric that was added while the run was stopped waits for the next row."""
     return {name: total for name, total in sums.items() if name in before or not before}

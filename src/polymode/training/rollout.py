@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt8
 
 from polymode.envs.batching import Batch, BatchState
-from polymode.methods.settings import is_off
 from polymode.nets.actors.base import Actor
 from polymode.play.preprocessing import Preprocessor
 from polymode.sharding import split
@@ -101,12 +100,10 @@ def account(
     outcome: Outcome,
     shaping: Float[Array, " env"] | None = None,
     sees_endings: bool = False,
-    deferred: Array | float = 0.0,
 ) -> tuple[Games, tuple]:
     """The games after a step; and its reward, terminated, truncated, played and tally, by game.
 
-    `shaping` is added to the reward to learn from, and not to the tally. The share `deferred` of
-    that reward is held back until the episode ends.
+    `shaping` is added to the reward to learn from, and not to the tally.
     """
     played = ~games.lingering
     reward = jnp.where(played, outcome.reward, 0)
@@ -117,9 +114,6 @@ def account(
         (games.lingering, ended) if sees_endings else (terminated | games.lingering, truncated)
     )
     games = games._replace(first=first, lingering=lingering, earned=jnp.where(ended, 0, earned))
-    if not is_off(deferred):
-        # A truncated episode gets nothing, because the value of its last state holds its return.
-        reward += deferred * (jnp.where(terminated, earned, 0) - reward)
     if shaping is not None:
         reward += jnp.where(played, shaping, 0)
     return games, (reward, terminated, truncated, played, tally)
@@ -146,7 +140,6 @@ def roll_out(
     sees_endings: bool = False,
     partners: Partners | None = None,
     opening_share: Array | float = 0.0,
-    deferred: Array | float = 0.0,
 ) -> tuple[Games, Trajectory, EpisodeStats]:
     def look(games: Games) -> tuple[View, Array | None]:
         view = preprocessor.look(batch.rules, games.batch.games, games.first)
@@ -165,7 +158,7 @@ def roll_out(
         rules = batch.rules
         shaping = rules.shaping(state.games) if isinstance(rules, ShapesReward) else None
         shaping = None if shaping is None else shaping_share * shaping
-        games, record = account(games, outcome, shaping, sees_endings, deferred)
+        games, record = account(games, outcome, shaping, sees_endings)
         games = games._replace(batch=batch.restart(state, games.first), memory=memory, record=kept)
         games = with_new_draws(games, batch.spec.agents, key)
         return _shared_out(games), (view, extras, actions, *record)

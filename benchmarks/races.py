@@ -31,7 +31,7 @@ from benchmarks.harness import (
 
 # Scores are those of the training episodes, which is what the peers' scripts report.
 TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
-RATE_SECONDS = 5
+RATE_SECONDS = 8
 Row = dict[str, Any]
 
 
@@ -99,13 +99,13 @@ def scores(names: list[str], methods: list[str], seeds: int, pairs: list[str]) -
         row(f"`{env}`", f"`{method}`", seed, f"{last['steps']:,}", *cells, memory)
 
 
-def _rate(env: str, variables: dict[str, str]) -> float:
+def rate(env: str, variables: dict[str, str], *pairs: str) -> float:
     """From the first row of metrics on, which leaves compiling out."""
 
     def enough(rows: list[Row]) -> bool:
         return rows[-1]["cpu_seconds"] > rows[0]["cpu_seconds"] + RATE_SECONDS
 
-    return steps_a_second(race(env, enough, variables=variables)[0])
+    return steps_a_second(race(env, enough, *pairs, variables=variables)[0])
 
 
 def defaults(names: list[str], repeats: int) -> None:
@@ -113,7 +113,7 @@ def defaults(names: list[str], repeats: int) -> None:
     with released() as earlier:
         for env in names or [*TARGETS, "smax:5m_vs_6m"]:
             ours, theirs = np.median(
-                [[_rate(env, x) for x in ({}, earlier)] for _ in range(repeats)], 0
+                [[rate(env, x) for x in ({}, earlier)] for _ in range(repeats)], 0
             )
             row(f"`{env}`", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.2f}")
 

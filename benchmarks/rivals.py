@@ -13,6 +13,7 @@ from benchmarks.races import Row
 
 # A peer is stopped once it has used this many times our slowest seed's time.
 PATIENCE = 15
+BASELINES = Path(os.environ.get("JAXMARL", "JaxMARL"), "baselines")
 
 
 class Script(NamedTuple):
@@ -45,7 +46,7 @@ SCORES = {
 
 def updates(script: Script, enough: Callable[[list[Row]], bool]) -> list[Row]:
     """A row for each of its updates, until they are `enough`."""
-    path = Path(os.environ.get("JAXMARL", "JaxMARL"), "baselines", script.path)
+    path = BASELINES / script.path
     if not path.exists():
         raise SystemExit(f"There is no {path}. Set JAXMARL to a checkout of JaxMARL.")
     command = [peers_python(), "-m", "benchmarks.peers.jaxmarl_script", path, *script.pairs.split()]
@@ -94,7 +95,9 @@ def equal(names: list[str]) -> None:
     for env in names or EQUAL:
         (script, batch), pairs = EQUAL[env], throughput.EQUAL[env]
         rows = updates(script, lambda rows: len(rows) == 3)
-        theirs = 2 * batch / (rows[-1]["seconds"] - rows[0]["seconds"])
-        ours, halved = (throughput.rates(env, pairs + x)[0] for x in ("", " precision=bfloat16"))
+        theirs = 2 * batch / (rows[-1]["cpu_seconds"] - rows[0]["cpu_seconds"])
+        ours, halved = (
+            races.rate(env, {}, *pairs.split(), f"precision={x}") for x in ("float32", "bfloat16")
+        )
         cells = f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}"
         row(f"`{env}`", *cells, f"{halved:,.0f}", f"{halved / theirs:.1f}")

@@ -31,7 +31,11 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=[], help="for scores and rivals")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for scores")
     args = parser.parse_args()
-    for part in PARTS if "all" in args.parts else args.parts:
+    parts = list(PARTS) if "all" in args.parts else args.parts
+    if "all" in args.parts and not rivals.BASELINES.exists():
+        print("Leaving out rivals and equal: set JAXMARL to a checkout of JaxMARL to run them.")
+        parts = [part for part in parts if part not in ("rivals", "equal")]
+    for part in parts:
         PARTS[part](args)
 
 

@@ -19,7 +19,6 @@ SCORES = "returns", "win_rate", "env_step", "returned_won_episode", "test_return
 def log(metrics: dict[str, Any], **_: Any) -> None:
     line = {
         "cpu_seconds": round(time.process_time(), 1),
-        "seconds": time.monotonic(),
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
     }
     scores = {k: round(float(metrics[k]), 3) for k in SCORES if k in metrics}

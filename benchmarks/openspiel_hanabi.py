@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyspiel  # type: ignore[import-not-found]
+from open_spiel.python.observation import make_observation  # type: ignore[import-not-found]
 from scipy import stats
 
 import polymode
@@ -22,16 +23,19 @@ def play(policy: Any, players: int, games: int, seed: int) -> np.ndarray:
         raise UsageError(f"This policy was not trained on Hanabi for {players} players.")
     rng = np.random.default_rng(seed)
     states = [game.new_initial_state() for _ in range(games)]
-    memory = None
+    memory, view = None, make_observation(game)
     # Finished games keep their rows, with no legal action, so that the batch keeps its size.
     while running := [(row, state) for row, state in enumerate(states) if not state.is_terminal()]:
         obs = np.zeros((games, players, obs_size), np.float32)
         legal = np.zeros((games, players, action_count), bool)
         for row, state in running:
             deal(state, rng)
-            obs[row] = [state.observation_tensor(player) for player in range(players)]
+            for player in range(players):
+                view.set_from(state, player)
+                obs[row, player] = view.tensor
             legal[row, state.current_player(), state.legal_actions()] = True
         actions, memory = policy.act(obs, legal, memory, greedy=True)
+        actions = np.asarray(actions)
         for row, state in running:
             state.apply_action_with_legality_check(int(actions[row, state.current_player()]))
     return np.array([state.returns()[0] for state in states])

@@ -19,6 +19,8 @@ SCORES = {
     "hanabi-3": (23.4219, 59.586),
     "hanabi-4": (23.4141, 59.0),
     "hanabi-5": (21.9297, 53.367),
+    "hanabi-2-long": (24.5625, 67.789),
+    "hanabi-4-long": (24.1563, 58.758),
     "hanabi-5-long": (23.625, 52.273),
     "smax-2s3z": (2.0, 48.859),
     "smax-2m_vs_1z": (2.0, 29.0),
@@ -29,7 +31,7 @@ SCORES = {
 }
 NAMES = list(SCORES)
 HOSTED = "football", "football-transfer"
-SLOW = "hanabi-3", "hanabi-4", "hanabi-5-long", *HOSTED
+SLOW = "hanabi-3", "hanabi-4", "hanabi-4-long", "hanabi-5-long", *HOSTED
 
 
 def test_each_is_small_and_has_its_command():

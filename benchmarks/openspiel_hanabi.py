@@ -35,7 +35,6 @@ def play(policy: Any, players: int, games: int, seed: int) -> np.ndarray:
                 obs[row, player] = view.tensor
             legal[row, state.current_player(), state.legal_actions()] = True
         actions, memory = policy.act(obs, legal, memory, greedy=True)
-        actions = np.asarray(actions)
         for row, state in running:
             state.apply_action_with_legality_check(int(actions[row, state.current_player()]))
     return np.array([state.returns()[0] for state in states])

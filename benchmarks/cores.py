@@ -11,7 +11,9 @@ import polymode
 from benchmarks.harness import header, row, steps_a_second
 from polymode.machine import core_numbers
 
-STEPS, SEEDS = 400_000, 10
+STEPS, SEEDS = 600_000, 10
+_LARGE = "num_envs=960 rollout=32 minibatches=6 depth=3 width=256 critic_width=128"
+CASES = [("smax:2s3z", ""), ("hanabi:2", ""), ("smax:2s3z", "num_envs=1024"), ("hanabi:2", _LARGE)]
 
 
 def _train(cores: list[int], folder: str, *words: object) -> float:
@@ -27,22 +29,20 @@ def _train(cores: list[int], folder: str, *words: object) -> float:
     return time.perf_counter() - started
 
 
-def _rates(env: str, cores: int, *more: object) -> tuple[float, float]:
-    """Steps a second, and a CPU-second, without compiling and evaluating."""
+def _rate(env: str, pairs: str, cores: int, devices: int) -> float:
+    """Steps a second of wall time, without compiling and evaluating."""
     with tempfile.TemporaryDirectory() as folder:
-        words = env, "pg-id", "--steps", STEPS, *more, "--set", "evals=1", "eval_episodes=1"
-        _train(core_numbers()[:cores], folder, *words)
-        rows = polymode.Run(Path(folder, "run")).metrics[1:-1]
-    return steps_a_second(rows, "seconds"), steps_a_second(rows)
+        words = env, "pg-id", "--steps", STEPS, "--devices", devices, "--set", *pairs.split()
+        _train(core_numbers()[:cores], folder, *words, "evals=1", "eval_episodes=1")
+        return steps_a_second(polymode.Run(Path(folder, "run")).metrics[1:-1], "seconds")
 
 
 def cores(names: list[str]) -> None:
-    header("`pg-id` on", "Cores", "Steps a second", "Ratio", "Steps a CPU-second")
-    for env in names or ["smax:2s3z"]:
-        cases = {"1": _rates(env, 1), "2": _rates(env, 2)}
-        cases["2, with `--devices 2`"] = _rates(env, 2, "--devices", 2)
-        for case, (rate, spent) in cases.items():
-            row(f"`{env}`", case, f"{rate:,.0f}", f"{rate / cases['1'][0]:.2f}", f"{spent:,.0f}")
+    header("`pg-id` on", "Settings", "Steps a second, one core", "Two", "Two, with `--devices 2`")
+    for env, pairs in CASES:
+        if env in (names or [env]):
+            one, *two = (_rate(env, pairs, *sizes) for sizes in ((1, 1), (2, 1), (2, 2)))
+            row(f"`{env}`", pairs or "Defaults", f"{one:,.0f}", *(f"{x / one:.2f} ×" for x in two))
 
 
 def seeds(names: list[str]) -> None:

@@ -55,6 +55,17 @@ def test_two_devices_share_the_work_and_make_the_same_update(case):
     assert not found["calls_host"]
 
 
+@pytest.mark.parametrize(("cores", "threads"), [(2, "1"), (8, "None")])
+def test_devices_that_fill_the_cores_get_one_thread_each(cores, threads, monkeypatch):
+    monkeypatch.delenv("PJRT_NPROC", raising=False)
+    script = (
+        "import os; from polymode.training.distributed import devices;"
+        f"devices.core_count = lambda: {cores}; devices.checked_devices(2);"
+        "print(os.environ.get('PJRT_NPROC'))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == threads
+
+
 @pytest.mark.parametrize("dtype", [np.uint32, np.int32, np.uint8])
 def test_the_spelled_out_product_is_exact(dtype):
     limits = np.iinfo(dtype)

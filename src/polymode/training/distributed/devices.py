@@ -1,5 +1,6 @@
 """The devices that a run uses."""
 
+import os
 import platform
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import jax
 
 from polymode.errors import UsageError, whole_number
+from polymode.machine import core_count
 
 # How many, or "all".
 Devices = int | str | None
@@ -20,6 +22,9 @@ def checked_devices(devices: Devices) -> list[jax.Device]:
         if 1 < devices <= MAX_CPU_DEVICES and not jax.distributed.is_initialized():
             with suppress(RuntimeError):
                 jax.config.update("jax_num_cpu_devices", devices)
+                # With no core to spare, a kernel cut up for several threads only waits for them.
+                if devices >= core_count():
+                    os.environ.setdefault("PJRT_NPROC", "1")
     found = jax.devices()
     if jax.process_count() > 1 and devices not in (None, "all", len(found)):
         raise UsageError(f"A run on several hosts uses all of their {len(found)} devices.")

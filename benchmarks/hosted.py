@@ -33,17 +33,17 @@ from polymode.runs.config import RunConfig
 from polymode.runs.options import read_pairs, split_options
 from polymode.stats import mean_interval
 
-WORKERS, ROUNDS, SECONDS = 2, 3, 10
+WORKERS, ROUNDS, SECONDS, TURN_SECONDS = 2, 3, 10, 2
 
 
-def bare_rate(factory: SimulatorFactory, seed: int) -> float:
+def bare_rate(factory: SimulatorFactory, seed: int, span: float = SECONDS) -> float:
     """One simulator under random play, with nothing around it."""
     game, rng = factory(), np.random.default_rng(seed)
     actions = random_actions(game.spec, np.tile(game.spec.all_legal(), (4096, 1, 1)), rng)
     game.reset(seed)
     started = time.perf_counter()
     for steps in count():
-        if (seconds := time.perf_counter() - started) > SECONDS:
+        if (seconds := time.perf_counter() - started) > span:
             break
         game.observe()
         result = game.step(actions[steps % len(actions)])
@@ -90,19 +90,30 @@ def pool(env: str, options: dict) -> None:
     row(f"`{env}`", settings.num_envs, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0%}")
 
 
+def _in_turn(env: str, options: dict, steps: int) -> tuple[float, float]:
+    """The machine's speed drifts, so bare processes take a turn after every row of metrics."""
+    factory, turns = open_environment(env, split_options(options)[0])[1].factory, []
+    with multiprocessing.get_context("spawn").Pool(WORKERS) as alone:
+
+        def take_turn(metrics: dict) -> None:
+            paused, done = time.perf_counter(), metrics["steps"]
+            jobs = [(factory, done + index, TURN_SECONDS) for index in range(WORKERS)]
+            bare = sum(alone.starmap(bare_rate, jobs, chunksize=1))
+            turns.append((done, paused, time.perf_counter(), bare))
+
+        once = {"workers": WORKERS, "evals": 1, "eval_episodes": 1, "logs": 15, "quiet": True}
+        folder = {"out": OUT / "training", "overwrite": True}
+        polymode.train(env, "pg-id", steps=steps, callback=take_turn, **folder, **once, **options)
+    # The first rows compile, and the last one evaluates.
+    done, paused, resumed, bare = np.array(turns[1:-1]).T
+    return (done[-1] - done[0]) / (paused[1:] - resumed[:-1]).sum(), bare.mean()
+
+
 def training(env: str, options: dict, steps: int) -> None:
-    """With the learner running. The first rows of metrics, which compile, are left out."""
-    factory = open_environment(env, options)[1].factory
+    """With the learner running."""
     header("Overlap", "Training steps/s", "Two bare processes", "Ratio")
     for overlap in False, True:
-        with multiprocessing.get_context("spawn").Pool(WORKERS) as alone:
-            bare = sum(alone.starmap(bare_rate, [(factory, n) for n in range(WORKERS)], 1))
-        own = options | {"workers": WORKERS, "overlap": overlap, "evals": 1, "eval_episodes": 1}
-        run = polymode.train(
-            env, "pg-id", steps=steps, out=OUT / "training", overwrite=True, quiet=True, **own
-        )
-        _, first, *_, last, _ = run.metrics
-        rate = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
+        rate, bare = _in_turn(env, options | {"overlap": overlap}, steps)
         row(overlap, f"{rate:,.0f}", f"{bare:,.0f}", f"{rate / bare:.0%}")
 
 

@@ -73,8 +73,10 @@ def test_a_shipped_policy_is_named_wherever_a_run_is_read():
     assert polymode.Run(name).path == path
     by_name = polymode.evaluate(name, partner=name, episodes=8)
     assert by_name["return"] == polymode.evaluate(path, partner=path, episodes=8)["return"]
-    with pytest.raises(polymode.UsageError, match="pretrained:hanabi-2"):
+    with pytest.raises(polymode.UsageError, match="Did you mean 'hanabi-2'"):
         polymode.load("pretrained:hanabi2")
+    with pytest.raises(polymode.UsageError, match="Choose from: bridge, "):
+        polymode.load("pretrained:nope")
 
 
 @pytest.mark.parametrize(

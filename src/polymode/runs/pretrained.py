@@ -22,5 +22,7 @@ def pretrained_folders() -> dict[str, Path]:
 
 def pretrained_folder(name: str) -> Path:
     if name not in (folders := pretrained_folders()):
-        raise unknown("trained policy", name, list(folders))
+        # With the prefix, any name would look like all of them.
+        names = [own.removeprefix(PREFIX) for own in folders]
+        raise unknown("trained policy", name.removeprefix(PREFIX), names)
     return folders[name]

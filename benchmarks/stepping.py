@@ -7,7 +7,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 import polymode
 from benchmarks.harness import header, peer_output, row
-from benchmarks.peers.random_play import Frame, Simulator, best_rate
+from benchmarks.peers.random_play import Frame, Simulator, Storage, best_rate
 
 ENVS = "hanabi:2", "hanabi:5", "smax:3m", "smax:2s3z", "smax:27m_vs_30m"
 
@@ -27,11 +27,11 @@ def ours(name: str, games: int) -> Simulator:
 
 
 def stepping(names: list[str]) -> None:
-    header("Environment", "polymode", "JaxMARL", "Ratio", "Stored", "JaxMARL", "Ratio", "OpenSpiel")
+    header("Environment", "Frames", "polymode", "JaxMARL", "Ratio")
     for name in names or ENVS:
-        cells, peers = [], map(float, peer_output("jaxmarl_stepping", name).split())
-        for stored, peer in zip((False, True), peers, strict=True):
-            rate = best_rate(partial(ours, name), stored)
-            cells += [f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.1f}"]
-        spiel = float(peer_output("openspiel_stepping", name)) if "hanabi" in name else None
-        row(f"`{name}`", *cells, "" if spiel is None else f"{spiel:,.0f}")
+        peers = map(float, peer_output("jaxmarl_stepping", name).split())
+        for storage, peer in zip(Storage, peers, strict=True):
+            rate = best_rate(partial(ours, name), storage)
+            row(f"`{name}`", storage.value, f"{rate:,.0f}", f"{peer:,.0f}", f"{rate / peer:.1f}")
+        if "hanabi" in name:
+            row(f"`{name}`", "OpenSpiel", f"{float(peer_output('openspiel_stepping', name)):,.0f}")

@@ -11,7 +11,7 @@ from jaxmarl import make
 from jaxmarl.environments.smax import map_name_to_scenario
 from jaxtyping import Array, PRNGKeyArray
 
-from benchmarks.peers.random_play import Frame, Simulator, best_rate
+from benchmarks.peers.random_play import Frame, Simulator, Storage, best_rate
 
 
 def jaxmarl_hanabi(players: str) -> tuple[Any, Callable]:
@@ -53,4 +53,4 @@ def peer(name: str, games: int) -> Simulator:
 
 
 if __name__ == "__main__":
-    print(*(best_rate(partial(peer, sys.argv[1]), stored) for stored in (False, True)))
+    print(*(best_rate(partial(peer, sys.argv[1]), storage) for storage in Storage))

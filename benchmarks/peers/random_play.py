@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable
+from enum import Enum
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +14,16 @@ STEPS_PER_CALL = 32
 SECONDS = 1.0
 CPU_BATCHES = (256, 1024)
 ACCELERATOR_BATCHES = (4096, 16384, 65536)
+
+
+class Storage(Enum):
+    """Whether every step's frame is kept, as a rollout keeps it, and in what memory."""
+
+    NONE = "Not stored"
+    # The system must then map and clear every page, for each rollout.
+    FRESH = "In fresh memory"
+    # As in a compiled training loop, ours or JaxMARL's.
+    REUSED = "In reused memory"
 
 
 class Frame(NamedTuple):
@@ -34,19 +46,17 @@ def random_legal(key: PRNGKeyArray, legal: Bool[Array, "env agent action"]) -> A
     return (legal_so_far <= choice).sum(-1) % width
 
 
-def steps_per_second(simulator: Simulator, stored: bool = False) -> float:
-    """With `stored`, every step's frame is kept, as a rollout keeps it."""
-
+def steps_per_second(simulator: Simulator, storage: Storage) -> float:
     def advance(frame: Frame, key: PRNGKeyArray) -> Frame:
         choosing, chance = jax.random.split(key)
         return simulator.step(frame.state, random_legal(choosing, frame.legal), chance)
 
     def step(frame: Frame, key: PRNGKeyArray) -> tuple[Frame, Any]:
         frame = advance(frame, key)
-        return frame, (frame.legal, frame.shown) if stored else None
+        return frame, None if storage is Storage.NONE else (frame.legal, frame.shown)
 
-    @jax.jit
-    def play(frame: Frame, seed: int) -> tuple[Frame, Any]:
+    @partial(jax.jit, donate_argnums=2, keep_unused=True)
+    def play(frame: Frame, seed: int, _spent: Any) -> tuple[Frame, Any]:
         # Each step's whole frame is the loop's carry and the last one is returned, so every
         # step has to write every observation.
         return jax.lax.scan(step, frame, jax.random.split(jax.random.key(seed), STEPS_PER_CALL))
@@ -55,15 +65,20 @@ def steps_per_second(simulator: Simulator, stored: bool = False) -> float:
     frame = jax.jit(simulator.reset)(key)
     shapes = jax.eval_shape(advance, frame, key).shown
     frame = frame._replace(shown=jax.tree.map(jnp.zeros_like, shapes))
-    compiled = play.lower(frame, 0).compile()
-    frame = jax.block_until_ready(compiled(frame, 0))[0]
+    frame, rollout = play(frame, 0, None)
+
+    def again(frame: Frame, seed: int, rollout: Any) -> tuple[Frame, Any]:
+        spent = rollout if storage is Storage.REUSED else None
+        return jax.block_until_ready(play(frame, seed, spent))
+
+    frame, rollout = again(frame, 0, rollout)
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < SECONDS or not calls:
-        frame = jax.block_until_ready(compiled(frame, calls + 1))[0]
         calls += 1
+        frame, rollout = again(frame, calls, rollout)
     return calls * STEPS_PER_CALL * len(frame.legal) / elapsed
 
 
-def best_rate(build: Callable[[int], Simulator], stored: bool = False) -> float:
+def best_rate(build: Callable[[int], Simulator], storage: Storage = Storage.NONE) -> float:
     batches = CPU_BATCHES if jax.default_backend() == "cpu" else ACCELERATOR_BATCHES
-    return max(steps_per_second(build(games), stored) for games in batches)
+    return max(steps_per_second(build(games), storage) for games in batches)

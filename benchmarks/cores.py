@@ -12,8 +12,10 @@ from benchmarks.harness import header, row, steps_a_second
 from polymode.machine import core_numbers
 
 STEPS, SEEDS = 600_000, 10
-_LARGE = "num_envs=960 rollout=32 minibatches=6 depth=3 width=256 critic_width=128"
-CASES = [("smax:2s3z", ""), ("hanabi:2", ""), ("smax:2s3z", "num_envs=1024"), ("hanabi:2", _LARGE)]
+LARGE_BATCHES = {
+    "smax:2s3z": ["num_envs=1024"],
+    "hanabi:2": ["num_envs=960 rollout=32 minibatches=6 depth=3 width=256 critic_width=128"],
+}
 
 
 def _train(cores: list[int], folder: str, *words: object) -> float:
@@ -39,8 +41,8 @@ def _rate(env: str, pairs: str, cores: int, devices: int) -> float:
 
 def cores(names: list[str]) -> None:
     header("`pg-id` on", "Settings", "Steps a second, one core", "Two", "Two, with `--devices 2`")
-    for env, pairs in CASES:
-        if env in (names or [env]):
+    for env in names or LARGE_BATCHES:
+        for pairs in "", *LARGE_BATCHES.get(env, []):
             one, *two = (_rate(env, pairs, *sizes) for sizes in ((1, 1), (2, 1), (2, 2)))
             row(f"`{env}`", pairs or "Defaults", f"{one:,.0f}", *(f"{x / one:.2f} ×" for x in two))
 

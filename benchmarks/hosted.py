@@ -90,9 +90,9 @@ def pool(env: str, options: dict) -> None:
     row(f"`{env}`", settings.num_envs, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0%}")
 
 
-def _in_turn(env: str, options: dict, steps: int) -> tuple[float, float]:
+def _in_turn(env: str, factory: SimulatorFactory, options: dict, steps: int) -> tuple[float, float]:
     """The machine's speed drifts, so bare processes take a turn after every row of metrics."""
-    factory, turns = open_environment(env, split_options(options)[0])[1].factory, []
+    turns = []
     with multiprocessing.get_context("spawn").Pool(WORKERS) as alone:
 
         def take_turn(metrics: dict) -> None:
@@ -103,7 +103,7 @@ def _in_turn(env: str, options: dict, steps: int) -> tuple[float, float]:
 
         once = {"workers": WORKERS, "evals": 1, "eval_episodes": 1, "logs": 15, "quiet": True}
         folder = {"out": OUT / "training", "overwrite": True}
-        polymode.train(env, "pg-id", steps=steps, callback=take_turn, **folder, **once, **options)
+        polymode.train(env, "pg-id", steps=steps, callback=take_turn, **options | folder | once)
     # The first rows compile, and the last one evaluates.
     done, paused, resumed, bare = np.array(turns[1:-1]).T
     return (done[-1] - done[0]) / (paused[1:] - resumed[:-1]).sum(), bare.mean()
@@ -111,9 +111,10 @@ def _in_turn(env: str, options: dict, steps: int) -> tuple[float, float]:
 
 def training(env: str, options: dict, steps: int) -> None:
     """With the learner running."""
+    factory = open_environment(env, options)[1].factory
     header("Overlap", "Training steps/s", "Two bare processes", "Ratio")
     for overlap in False, True:
-        rate, bare = _in_turn(env, options | {"overlap": overlap}, steps)
+        rate, bare = _in_turn(env, factory, options | {"overlap": overlap}, steps)
         row(overlap, f"{rate:,.0f}", f"{bare:,.0f}", f"{rate / bare:.0%}")
 
 

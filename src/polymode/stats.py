@@ -81,23 +81,27 @@ def for_rates(estimate: Estimate, rates: ArrayLike) -> Estimate:
     return Estimate(value, min(low, least), max(high, most))
 
 
-def mean_rate(rates: ArrayLike) -> Estimate:
-    """The mean of seeds' rates, with Student's interval or, as in `for_rates`, that of a share."""
+def mean_rate(rates: ArrayLike, games: int = 1) -> Estimate:
+    """The mean of seeds' rates, with Student's interval or, as in `for_rates`, that of a share.
+
+    Where all seeds have the same rate, each counts as so many `games`.
+    """
     values = np.asarray(rates, np.float64)
     mean = float(values.mean())
     if len(values) < SEEDS_FOR_AN_INTERVAL:
         return Estimate(mean)
     if _as_trials(values):
-        return for_rates(Estimate(mean, mean, mean), values)
+        trials = np.repeat(values, games if np.ptp(values) < _NO_WIDTH else 1)
+        return for_rates(Estimate(mean, mean, mean), trials)
     return Estimate(mean, *np.clip(mean_interval(values) or (), 0, 1).tolist())
 
 
-def lead_in_rate(ours: Sequence[float], theirs: Sequence[float]) -> Estimate:
+def lead_in_rate(ours: Sequence[float], theirs: Sequence[float], games: int = 1) -> Estimate:
     """As `lead`. If both sides count as trials, their margins are added in squares instead."""
     welch = lead(ours, theirs)
     if welch.low is None or not (_as_trials(np.array(ours)) and _as_trials(np.array(theirs))):
         return welch
-    one, other = np.array([mean_rate(ours), mean_rate(theirs)], np.float64)
+    one, other = np.array([mean_rate(ours, games), mean_rate(theirs, games)], np.float64)
     below = np.hypot(one[0] - one[1], other[2] - other[0])
     above = np.hypot(one[2] - one[0], other[0] - other[1])
     return Estimate(welch.value, float(welch.value - below), float(welch.value + above))

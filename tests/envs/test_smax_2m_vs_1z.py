@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from polymode.envs.smax import Smax, read_map
-from polymode.envs.smax.state import FIRST_ATTACK, STOP, WEST
+from polymode.envs.smax.state import EAST, FIRST_ATTACK, STOP, WEST
 
 GAMES = 500
 FIRE = FIRST_ATTACK
 ZEALOT = 2
 # Places in a marine's observation.
-ALLY_NORTH, ZEALOT_HEALTH, OWN_COOLDOWN = 2, 13, 29
+ALLY_NORTH, ZEALOT_HEALTH, OWN_X, OWN_COOLDOWN = 2, 13, 27, 29
 
 ENV = Smax(read_map("2m_vs_1z"))
 reset = jax.jit(functools.partial(ENV.reset, games=GAMES))
@@ -34,15 +34,23 @@ def fire_in_turn(obs):
     return (obs[..., OWN_COOLDOWN] == 0) & (one_fires(obs) | (obs[..., ZEALOT_HEALTH] < 1))
 
 
-def play(wants_to_fire):
-    """Each game's return, win and behaviour, for marines that stand still."""
+def pace(obs):
+    """Once the fight is on, a step to one side of the starting point or the other."""
+    sideways = np.where(obs[..., OWN_X] > 14 / 32, WEST, EAST)
+    return np.where(obs[..., OWN_COOLDOWN] > 0, sideways, STOP)
+
+
+def play(wants_to_fire, otherwise=lambda obs: STOP, discount=1):
+    """Each game's return, win and behaviour."""
     state, playing = reset(jax.random.key(0)), np.ones(GAMES, bool)
     returns, wins, figures = np.zeros(GAMES), np.zeros(GAMES, bool), {}
     for number in range(ENV.spec.max_steps):
         seen = jax.device_get(observe(state))
-        actions = np.where(wants_to_fire(seen.obs) & seen.legal[..., FIRE], FIRE, STOP)
+        actions = np.where(
+            wants_to_fire(seen.obs) & seen.legal[..., FIRE], FIRE, otherwise(seen.obs)
+        )
         state, outcome = jax.device_get(step(state, actions, jax.random.key(number + 1)))
-        returns += playing * outcome.reward
+        returns += playing * outcome.reward * discount**number
         wins |= playing & outcome.won
         for name, parts in ENV.behaviour(state).items():
             figures[name] = np.where(playing, parts, figures.get(name, 0))
@@ -80,6 +88,14 @@ def test_standing_still_and_firing_in_turn_wins():
     assert figures["solo_fire_share"] > 0.99
     assert figures["shooter_change_share"] > 0.99
     assert figures["distance_walked"] == 0
+
+
+def test_walking_between_shots_costs_nothing():
+    still, _, _ = play(fire_in_turn, discount=0.99)
+    returns, wins, figures = play(fire_in_turn, pace, discount=0.99)
+    assert wins.all()
+    assert figures["distance_walked"] > 25
+    np.testing.assert_allclose(returns, still)
 
 
 @pytest.mark.parametrize(

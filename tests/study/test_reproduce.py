@@ -1,9 +1,11 @@
 """The command, on a budget small enough for a test."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import polymode
 from polymode.cli import main
@@ -123,6 +125,24 @@ def test_rivals_get_the_steps_that_fill_the_first_methods_time():
     assert [(own.methods, own.steps) for own in timed] == [(("vdn",), 340), (("sad",), 2000)]
     assert len({trial.name, *(own.name for own in timed)}) == 3
     assert not list(trial.in_equal_time(Evidence(runs[1:])))
+
+
+@pytest.mark.parametrize(("spread", "seeds"), [(0.01, [3, 3]), (2, [3, 3, 5, 5])])
+def test_seeds_are_added_only_where_three_do_not_decide(spread, seeds):
+    trial = Trial("hanabi:2", ("pg-id", "vdn"), 3, 1000, raced=True, most_seeds=5)
+    done, stages = {}, []
+    for stage in trial.stages(done.values):
+        stages.append(stage)
+        for method, seed in product(stage.methods, range(stage.seeds)):
+            seconds, score = 10 + 10 * seed * (method == "vdn"), {"return": 20 + spread * seed}
+            run = Summary(trial.env, method, seed, stage.steps, seconds, True, "a CPU", score)
+            done[method, seed, stage.equal_time] = replace(run, equal_time=stage.equal_time)
+    assert [stage.seeds for stage in stages] == seeds
+    assert {stage.steps for stage in stages if stage.equal_time} == {500}
+    # A repeated command finds all five seeds done, and must come to the same stages.
+    assert list(trial.stages(done.values)) == stages
+    del done["vdn", 1, True]
+    assert [stage.seeds for stage in trial.stages(done.values)] == [3, 3]
 
 
 def test_the_committed_summaries_are_the_standard_budget():

@@ -136,6 +136,13 @@ def test_a_lead_that_can_only_be_small_is_level_and_not_undecided():
     assert judge(CLAIMS[4], summaries + wide).verdict == UNDECIDED
 
 
+def test_methods_that_win_every_game_are_level_but_not_with_no_doubt():
+    perfect = [run for own in ("pg-id", "qmix", "pqn") for run in runs(MAPS, own, 3, win_rate=1)]
+    finding = judge(CLAIMS[3], perfect)
+    assert finding.verdict == HOLDS
+    assert finding.checks[0].measured == "+0.0% [-1.2%, +1.2%]"
+
+
 def test_a_verdict_from_the_football_model_says_so():
     engine = as_the_study_says()
     assert judge(CLAIMS[4], engine).conclusion == HOLDS

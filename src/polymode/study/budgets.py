@@ -1,14 +1,15 @@
 """What each budget trains, and about how long that takes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from math import ceil
 from typing import Any
 
 from polymode.methods.registry import METHODS
-from polymode.study.summaries import Evidence
+from polymode.study.rules import is_open
+from polymode.study.summaries import IN_EQUAL_TIME, Evidence, Summary
 from polymode.study.testbeds import (
     BRIDGE,
     DUEL,
@@ -48,6 +49,7 @@ _SECONDS: dict[str, dict[str, float]] = {
     "duel": {"": 18, "pg-ar": 75},
 }
 _SECONDS_TO_COMPILE = 15
+FEWEST_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Trial:
     raced: bool = False
     # Whether this is one of those further trials.
     equal_time: bool = False
+    # The seeds that every method gets if `seeds` leave a comparison undecided.
+    most_seeds: int = 0
 
     @property
     def name(self) -> str:
@@ -89,17 +93,36 @@ class Trial:
     def only(self, methods: set[str]) -> "Trial":
         return replace(self, methods=tuple(name for name in self.methods if name in methods))
 
+    def stages(self, done: Callable[[], Iterable[Summary]]) -> Iterator["Trial"]:
+        """This trial, then those that its results call for. `done` gives the runs so far."""
+
+        def evidence() -> Evidence:
+            return Evidence(run for run in done() if run.seed < self.seeds)
+
+        yield self
+        timed = list(self.in_equal_time(evidence()))
+        yield from timed
+        found = evidence()
+        finished = all(own._is_finished(found) for own in (self, *timed))
+        if self.most_seeds > self.seeds and finished and is_open(found, self.env):
+            yield from replace(self, seeds=self.most_seeds).stages(done)
+
     def in_equal_time(self, evidence: Evidence) -> Iterator["Trial"]:
         """Each has its own steps and schedules, where a point on a longer run's curve would not."""
 
         def seconds(method: str) -> float:
-            return sum(run.cpu_seconds for run in evidence.runs(self.env, method))
+            # Further seeds must not change the steps of runs that are done.
+            return sum(run.cpu_seconds for run in evidence.runs(self.env, method)[:FEWEST_SEEDS])
 
         first, *others = self.methods
-        if self.raced and all(len(evidence.runs(self.env, m)) == self.seeds for m in self.methods):
+        if self.raced and self._is_finished(evidence):
             for method in others:
                 steps = ceil(100 * seconds(first) / seconds(method)) * self.steps // 100
                 yield replace(self, methods=(method,), steps=steps, raced=False, equal_time=True)
+
+    def _is_finished(self, evidence: Evidence) -> bool:
+        labels = (method + IN_EQUAL_TIME * self.equal_time for method in self.methods)
+        return all(len(evidence.runs(self.env, label)) == self.seeds for label in labels)
 
 
 def _trials(
@@ -114,7 +137,7 @@ _FOOTBALL = "pg-id", "pg-ind", "pg-ar", "cds"
 _HANABI = "pg-id", "vdn", "sad"
 _DUEL = "pg-ar", "pg-ind"
 _MIXERS = "pg-id", "qmix", "qplex", "pqn"
-_FAIR: dict[str, Any] = {"tuned": True, "changes": {"evals": 10}}
+_FAIR: dict[str, Any] = {"tuned": True, "most_seeds": 5, "changes": {"evals": 10}}
 
 BUDGETS: dict[str, list[Trial]] = {
     "quick": [

@@ -13,6 +13,7 @@ FAILS: Verdict = "does not hold"
 TIED: Verdict = "the methods are level"
 UNDECIDED: Verdict = "undecided at this budget"
 SIGNIFICANCE = 0.05
+NOT_RUN = "not run"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def on_most_seeds(flags: Sequence[bool]) -> tuple[str, Verdict]:
     """A one-sided sign test in each direction."""
     hits, count = sum(flags), len(flags)
     if not count:
-        return "not run", UNDECIDED
+        return NOT_RUN, UNDECIDED
     few_miss, few_hit = (sign_test(k, count) < SIGNIFICANCE for k in (hits, count - hits))
     verdict = HOLDS if few_miss else FAILS if few_hit else UNDECIDED
     return f"{hits} of {seeds_text(count)}", verdict

@@ -25,7 +25,7 @@ from polymode.study.evidence import (
     seeds_text,
 )
 from polymode.study.summaries import Evidence, Summary
-from polymode.study.testbeds import FIGURES, MODELS, TESTBED_OF
+from polymode.study.testbeds import FIGURES, MODELS, TESTBED_OF, games_a_seed
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ def _cell(runs: list[Summary], name: str) -> str:
     if name == "optimal":
         return str(int(values.sum()))
     if figure.is_rate and len(runs) > 1:
-        return estimate_text(mean_rate(values), figure.style)
+        return estimate_text(mean_rate(values, games_a_seed(runs[0].env)), figure.style)
     interval = runs[0].intervals.get(name) if len(runs) == 1 else None
     bounds = mean_interval(values) if len(runs) >= SEEDS_FOR_AN_INTERVAL else interval
     limited = () if bounds is None else np.clip(bounds, *figure.limits)

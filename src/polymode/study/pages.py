@@ -30,8 +30,9 @@ _RULES = (
     "A check on a count of seeds is a sign test at 5%, which takes at least 5 seeds. A check on a "
     "difference uses Welch's 95% interval, which takes at least 3. Figures are means with 95% "
     "intervals over seeds. Where all seeds have the same rate, or each has 0% or 100%, a seed "
-    "counts as one trial in Clopper and Pearson's interval. Where there is one seed, an interval "
-    "is over its episodes alone, and says nothing of other seeds."
+    "counts as one trial in Clopper and Pearson's interval, or as 100 if the seeds agree on a "
+    "standard SMAX map or in the football model. Where there is one seed, an interval is over its "
+    "episodes alone, and says nothing of other seeds."
 )
 
 

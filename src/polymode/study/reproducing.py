@@ -18,7 +18,7 @@ from polymode.study.evidence import seeds_text
 from polymode.study.judging import Reproduction, duration_text, judge, steps_text
 from polymode.study.measuring import summarise_runs
 from polymode.study.pages import write_claims_page
-from polymode.study.summaries import Evidence, Summary, read_folder, read_summaries, write_summaries
+from polymode.study.summaries import Summary, read_folder, read_summaries, write_summaries
 from polymode.study.testbeds import MODELS, PITCHES
 from polymode.training.signals import Interrupted
 from polymode.training.workers.local import checked_workers
@@ -58,22 +58,23 @@ def reproduce(
     estimate = describe_cost(trials, left_out, jobs)
     if not quiet or budget == "paper":
         print(estimate, file=sys.stderr, flush=True)
-    done: list[Summary] = []
+    done: dict[tuple[str, str, int], Summary] = {}
     with root.locked():
         try:
             for number, trial in enumerate(trials, 1):
                 if not quiet:
                     print(f"\n{trial.env} ({number} of {len(trials)})", file=sys.stderr, flush=True)
-                own, failures = _carry_out(trial, root.path, jobs, overwrite, quiet)
-                done, left_out = done + own, left_out | failures
-                for timed in trial.in_equal_time(Evidence(own)):
-                    own, failures = _carry_out(timed, root.path, jobs, overwrite, quiet)
-                    done, left_out = done + own, left_out | failures
+                for stage in trial.stages(done.values):
+                    # Further seeds join the runs that this call has just made.
+                    afresh = overwrite and stage.seeds == trial.seeds
+                    own, failures = _carry_out(stage, root.path, jobs, afresh, quiet)
+                    done |= {(run.env, run.label, run.seed): run for run in own}
+                    left_out |= failures
         except KeyboardInterrupt as stop:
             again = "Repeat the command" + " without --overwrite" * overwrite
             message = f"Stopped during {trial.env}. {again} to go on."
             raise Interrupted(message, getattr(stop, "signal_number", SIGINT)) from None
-        return _reported(_judged(chosen, done, left_out), root.path, trials)
+        return _reported(_judged(chosen, list(done.values()), left_out), root.path, trials)
 
 
 def plan_trials(claims: list[Claim], budget: str) -> tuple[list[Trial], dict[str, str]]:

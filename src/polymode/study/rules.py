@@ -8,6 +8,7 @@ from polymode.stats import lead, lead_in_rate
 from polymode.study.evidence import (
     FAILS,
     HOLDS,
+    NOT_RUN,
     UNDECIDED,
     Check,
     above,
@@ -27,6 +28,7 @@ from polymode.study.testbeds import (
     PITCHES,
     TABLES,
     VD,
+    games_a_seed,
 )
 
 # A fit represents a payoff if it leaves at most this share of the best constant's error.
@@ -58,8 +60,9 @@ def _versus(
     statement = f"{ours} {'beats' if beats else 'is at least level with'} {theirs}"
     sides = [evidence.values(env, method, figure) for method in (ours, theirs)]
     if not all(sides):
-        return Check(env, statement, "not run", UNDECIDED)
-    difference = (lead_in_rate if FIGURES[figure].is_rate else lead)(*sides)
+        return Check(env, statement, NOT_RUN, UNDECIDED)
+    is_rate = FIGURES[figure].is_rate
+    difference = lead_in_rate(*sides, games=games_a_seed(env)) if is_rate else lead(*sides)
     measured = estimate_text(difference, "+" + FIGURES[figure].style)
     if max(map(mean, sides)) < LEARNED[figure]:
         return Check(env, statement, f"{measured}; neither has learned", UNDECIDED)
@@ -91,7 +94,7 @@ def cannot_represent(evidence: Evidence) -> Iterator[Check]:
             misfits = evidence.values(env, method, "misfit")
             statement = f"no seed of {method} fits the payoff"
             if not misfits:
-                yield Check(env, statement, "not run", UNDECIDED)
+                yield Check(env, statement, NOT_RUN, UNDECIDED)
                 continue
             best = min(misfits)
             enough = HOLDS if len(misfits) >= SEEDS_TO_VARY else UNDECIDED
@@ -145,6 +148,13 @@ def level_at_hanabi(evidence: Evidence) -> Iterator[Check]:
         timed = _where_run(evidence, env, "sad" + IN_EQUAL_TIME, "vdn" + IN_EQUAL_TIME)
         for rival in "sad", "vdn", *timed:
             yield _versus(evidence, env, "pg-id", rival, "return")
+
+
+def is_open(evidence: Evidence, env: str) -> bool:
+    """Whether two methods were compared on this environment, with no verdict."""
+    rules = competitive_in_battle, better_at_football, level_at_hanabi
+    checks = (check for rule in rules for check in rule(evidence) if check.env == env)
+    return any(check.verdict == UNDECIDED and check.measured != NOT_RUN for check in checks)
 
 
 def tightly_coordinated(evidence: Evidence) -> Iterator[Check]:

@@ -77,3 +77,12 @@ FIGURES = {
 }
 # The figure that a testbed's learning curves show.
 CURVES: dict[Testbed, str] = {"smax": "win_rate", "pitch": "goals", "hanabi": "return"}
+
+
+def games_a_seed(env: str) -> int:
+    """What a seed counts as where all have the same rate.
+
+    Three seeds that win all of their 1,000 games say no less than three that lose one game. In
+    the small tasks, a seed's games are nearly all alike.
+    """
+    return 100 if TESTBED_OF[env] in CURVES else 1

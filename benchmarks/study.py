@@ -101,11 +101,15 @@ def _complete(trial: Trial, wanted: Wanted) -> None:
                 _add_run(trial, method, seed)
 
 
+def _done(trial: Trial) -> list[Summary]:
+    timed = (run for path in RESULTS.glob(f"{trial.name}-*") for run in read_summaries(path))
+    return [*_known(trial), *timed]
+
+
 def run(wanted: Wanted) -> None:
     for trial in BUDGETS["full"]:
-        _complete(trial, wanted)
-        for timed in trial.in_equal_time(Evidence(_known(trial))):
-            _complete(timed, wanted)
+        for stage in trial.stages(partial(_done, trial)):
+            _complete(stage, wanted)
 
 
 if __name__ == "__main__":

@@ -108,3 +108,13 @@ def test_an_environment_object_is_compared_in_this_process():
     assert "was a Python object" in page
     assert "no picture of an episode of iql: Script cannot be drawn" in page
     assert Path("out/report-files/modes-iql.pdf").exists()
+
+
+def test_a_run_cannot_be_trained_over_a_comparison():
+    polymode.compare("xor", "pg-id", out="runs/xor", seeds=1, steps=500, jobs=1, pictures=False)
+    for more in {}, {"seeds": 2}, {"overwrite": True}:
+        with pytest.raises(polymode.UsageError, match="holds a comparison"):
+            polymode.train("xor", "pg-id", out="runs/xor", steps=500, **more)
+    assert not Path("runs/xor/config.json").exists()
+    # A folder that merely has a comparison somewhere inside is the user's own.
+    assert polymode.train("xor", "pg-id", out="runs", steps=500).result

@@ -27,6 +27,7 @@ BEST = "best.safetensors"
 RESULT = "result.json"
 # Why a run of a comparison failed.
 FAILURE = "failure.txt"
+LOCK = ".lock"
 INIT = "init.safetensors"
 # Holds a folder for each partner, with its config and its policy.
 PARTNERS = "partners"
@@ -49,6 +50,12 @@ class RunFolder:
         paths = [config.parent for config in self.path.glob(f"seed-*/{CONFIG}")]
         return [RunFolder(path) for path in sorted(paths, key=lambda p: (len(p.name), p.name))]
 
+    def holds_experiment(self) -> bool:
+        """Whether `compare`, `tune` or `reproduce` wrote here. Each leaves its lock's file."""
+        places = "*/seed-*", "trials/trial-*", "*/*/seed-*"
+        found = (path for place in places for path in self.path.glob(f"{place}/{CONFIG}"))
+        return self.has(LOCK) and not (self.has(CONFIG) or self.seed_folders()) and any(found)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system drops this lock when its process dies, however it dies."""
@@ -57,7 +64,7 @@ class RunFolder:
                 f"{PREFIX}{self.path.name} comes with polymode and cannot be changed. "
                 "To train on from its weights, give it to `train --init`."
             )
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / LOCK, timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()

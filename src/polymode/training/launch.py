@@ -130,6 +130,9 @@ def launch(
     """Write down the run of `program`, or one a seed, and train it."""
     first = program.config
     root = RunFolder(unused_path(first) if out is None else out)
+    if root.holds_experiment():
+        # Every command would then read the folder as this run, and miss the others.
+        raise UsageError(f"{root.path} holds a comparison or a search. Choose another --out.")
     if seeds is None:
         if root.seed_folders():
             raise UsageError(f"{root.path} holds one run a seed. Choose another --out.")

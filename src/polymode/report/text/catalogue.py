@@ -26,7 +26,7 @@ def describe_names() -> str:
         [(method.name, method.summary) for method in METHODS.values()]
         + [("FILE.py:CLASS", "your own method or mixer")]
     )
-    footer = "`polymode list ENV METHOD` shows a pair's settings."
+    footer = "`polymode list ENV METHOD` shows their settings."
     runs = "Trained policies", *pretrained_folders()
     parts = f"Environments\n{environments}", f"Methods\n{methods}", "\n  ".join(runs), footer
     return "\n\n".join(parts)

@@ -29,7 +29,7 @@ LEDGER, RESULTS = Ledger("study"), Path(__file__).parents[1] / "results"
 # Each testbed is tuned on one task, with fewer steps than it is judged at.
 SEARCHES = {"smax:5m_vs_6m": 1_500_000, MODELS[0]: 1_500_000, "hanabi:2": 1_000_000}
 # The comparisons use seeds from 0.
-TRIALS, SEED, FRESH_SEEDS = 10, 100, 1
+TRIALS, SEED, FRESH_SEEDS = 20, 100, 2
 Wanted = Callable[[str], bool]
 
 
@@ -43,8 +43,10 @@ def _searched(trial: Trial, method: str, folder: Path) -> Figures:
     fixed = {key: value for key, value in trial.settings.items() if key != "presets"}
     sizes = {"trials": TRIALS, "steps": SEARCHES[trial.env], "seed": SEED, "seeds": FRESH_SEEDS}
     found = polymode.tune(trial.env, method, out=folder, jobs=1, quiet=True, **sizes, **fixed)
-    table = found.comparison.tables[0]
-    fresh = {row.label: round(row.scores[table.metric].value, 3) for row in table.rows}
+    fresh = {
+        row.label: round(row.scores.get("win_rate", row.scores["return"]).value, 3)
+        for row in found.comparison.tables[0].rows
+    }
     return {"settings": found.best.settings if found.best.number else {}, "fresh": fresh}
 
 

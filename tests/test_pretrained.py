@@ -20,6 +20,7 @@ SCORES = {
     "hanabi-4": (23.4141, 59.0),
     "hanabi-5": (21.9297, 53.367),
     "hanabi-2-long": (24.5625, 67.789),
+    "hanabi-2-longer": (24.5391, 67.625),
     "hanabi-3-long": (24.5547, 59.555),
     "hanabi-4-long": (24.1563, 58.758),
     "hanabi-5-long": (23.625, 52.273),
@@ -32,7 +33,7 @@ SCORES = {
 }
 NAMES = list(SCORES)
 HOSTED = "football", "football-transfer"
-SLOW = "hanabi-3", "hanabi-4", "hanabi-3-long", "hanabi-4-long", "hanabi-5-long", *HOSTED
+SLOW = "hanabi-3", "hanabi-4", "hanabi-2-long", *(f"hanabi-{n}-long" for n in (3, 4, 5)), *HOSTED
 
 
 def test_each_is_small_and_has_its_command():

@@ -96,7 +96,7 @@ def mean_rate(rates: ArrayLike, games: int = 1) -> Estimate:
     return Estimate(mean, *np.clip(mean_interval(values) or (), 0, 1).tolist())
 
 
-def lead_in_rate(ours: Sequence[float], theirs: Sequence[float], games: int = 1) -> Estimate:
+def lead_in_rate(ours: Sequence[float], theirs: Sequence[float], *, games: int = 1) -> Estimate:
     """As `lead`. If both sides count as trials, their margins are added in squares instead."""
     welch = lead(ours, theirs)
     if welch.low is None or not (_as_trials(np.array(ours)) and _as_trials(np.array(theirs))):

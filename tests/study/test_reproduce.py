@@ -145,12 +145,19 @@ def test_seeds_are_added_only_where_three_do_not_decide(spread, seeds):
     assert [stage.seeds for stage in trial.stages(done.values)] == [3, 3]
 
 
-def test_the_committed_summaries_are_the_standard_budget():
-    wanted = {
-        (trial.env, method, seed, trial.steps)
-        for trial in BUDGETS["standard"]
-        for method in trial.methods
-        for seed in range(trial.seeds)
-    }
+def test_each_environments_committed_summaries_are_all_of_one_budget():
     found = read_folder(ROOT / "results")
-    assert not wanted ^ {(run.env, run.method, run.seed, run.steps) for run in found}
+
+    def wanted(env, budget):
+        trials = (trial for trial in BUDGETS[budget] if trial.env == env)
+        return {
+            (method, seed, stage.steps)
+            for trial in trials
+            for stage in trial.stages(lambda: found)
+            for method, seed in product(stage.methods, range(stage.seeds))
+        }
+
+    for env in {own.env for own in (*found, *BUDGETS["standard"])}:
+        runs = {(run.method, run.seed, run.steps) for run in found if run.env == env}
+        assert runs, env
+        assert runs in (wanted(env, "standard"), wanted(env, "full")), env

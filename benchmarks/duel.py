@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.ledger import Figures, Ledger, command_line, markdown
 from polymode.envs.smax.maps import MAPS
-from polymode.study.rules import IN_TURN, STILL
+from polymode.study.rules import FIRING_SHARES, fires_in_turn, stands_still
 
 LEDGER = Ledger("duel")
 # The claim is judged on seeds from 0.
@@ -27,14 +27,13 @@ ROWS = {
     for name, (change, command) in _CHANGES.items()
     for method in ("pg-ar", "pg-ind")
 }
-_SHARES = "win_rate", "solo_fire_share", "shooter_change_share"
 
 
 def measure(command: str, seed: int, folder: Path) -> Figures:
     found = LEDGER.trained(f"train {command}", seed, folder, "--steps", 1_000_000)
     sampled = LEDGER.answer("eval", folder, "--episodes", EPISODES)
     greedy = LEDGER.answer("eval", folder, "--episodes", EPISODES, "--greedy")
-    found |= {name: round(sampled[name] or 0, 3) for name in (*_SHARES, "distance_walked")}
+    found |= {name: round(sampled[name] or 0, 3) for name in (*FIRING_SHARES, "distance_walked")}
     return found | {"greedy_distance": round(greedy["distance_walked"], 3)}
 
 
@@ -55,8 +54,8 @@ def table(names: list[str]) -> Iterator[tuple]:
                 change,
                 f"`{method}`",
                 f"{statistics.mean(own['win_rate'] for own in runs):.0%}",
-                f"{sum(all(own[n] >= IN_TURN for n in _SHARES) for own in runs)} of {len(runs)}",
-                f"{sum(own['distance_walked'] <= STILL for own in runs)} of {len(runs)}",
+                f"{sum(map(fires_in_turn, runs))} of {len(runs)}",
+                f"{sum(map(stands_still, runs))} of {len(runs)}",
                 *(
                     ", ".join(f"{own[name]:.0f}" for own in runs)
                     for name in ("distance_walked", "greedy_distance")

@@ -8,6 +8,7 @@ from math import ceil
 from typing import Any
 
 from polymode.methods.registry import METHODS
+from polymode.stats import SEEDS_FOR_AN_INTERVAL
 from polymode.study.rules import is_open
 from polymode.study.summaries import IN_EQUAL_TIME, Evidence, Summary
 from polymode.study.testbeds import (
@@ -49,7 +50,6 @@ _SECONDS: dict[str, dict[str, float]] = {
     "duel": {"": 18, "pg-ar": 75},
 }
 _SECONDS_TO_COMPILE = 15
-FEWEST_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,8 @@ class Trial:
 
         def seconds(method: str) -> float:
             # Further seeds must not change the steps of runs that are done.
-            return sum(run.cpu_seconds for run in evidence.runs(self.env, method)[:FEWEST_SEEDS])
+            runs = evidence.runs(self.env, method)[:SEEDS_FOR_AN_INTERVAL]
+            return sum(run.cpu_seconds for run in runs)
 
         first, *others = self.methods
         if self.raced and self._is_finished(evidence):

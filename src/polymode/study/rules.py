@@ -38,6 +38,7 @@ ONE_MODE = 1.1
 # On Bridge, the share of episodes in which the agent that is usually second goes first.
 ONE_ORDER, BOTH_ORDERS = 0.05, 0.25
 IN_TURN, STILL, PASSING = 0.9, 2.0, 3.0
+FIRING_SHARES = "win_rate", "solo_fire_share", "shooter_change_share"
 # Two methods are level if their means differ by less.
 LEVEL = {"win_rate": 0.1, "goals": 0.1, "return": 0.5}
 # A comparison says nothing while both sides are below this.
@@ -157,12 +158,16 @@ def is_open(evidence: Evidence, env: str) -> bool:
     return any(check.verdict == UNDECIDED and check.measured != NOT_RUN for check in checks)
 
 
-def tightly_coordinated(evidence: Evidence) -> Iterator[Check]:
-    def in_turn(found: Figures) -> bool:
-        shares = "win_rate", "solo_fire_share", "shooter_change_share"
-        return all(found[name] >= IN_TURN for name in shares)
+def fires_in_turn(found: Figures) -> bool:
+    return all(found[name] >= IN_TURN for name in FIRING_SHARES)
 
-    yield _most(evidence, DUEL, "pg-ar", "wins by firing in turn", in_turn)
-    yield _most(evidence, DUEL, "pg-ar", "stands still", lambda f: f["distance_walked"] <= STILL)
+
+def stands_still(found: Figures) -> bool:
+    return found["distance_walked"] <= STILL
+
+
+def tightly_coordinated(evidence: Evidence) -> Iterator[Check]:
+    yield _most(evidence, DUEL, "pg-ar", "wins by firing in turn", fires_in_turn)
+    yield _most(evidence, DUEL, "pg-ar", "stands still", stands_still)
     pitch = _better_sampled(evidence, PITCHES[0])
     yield _most(evidence, pitch, "pg-ar", "keeps passing", lambda f: f["passes"] >= PASSING)

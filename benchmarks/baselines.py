@@ -5,11 +5,10 @@ python -m benchmarks.baselines run|table [METHOD-MAP ...] [--seeds S ...]
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.ledger import Figures, Ledger, command_line, markdown
+from benchmarks.ledger import Figures, Ledger, command_line, markdown, pairs_text
 from polymode.stats import interquartile_mean
 from polymode.study.budgets import TUNED
 
@@ -25,7 +24,7 @@ EPISODES = 1000
 
 def _command(method: str, name: str) -> str:
     tuned = json.loads(TUNED.read_bytes())["smax"].get(method, {})
-    settings = " ".join(["features=false", *(f"{key}={value}" for key, value in tuned.items())])
+    settings = f"features=false {pairs_text(tuned)}".strip()
     return f"train smax:{name} {method} --steps {STEPS[method]} --set {settings}"
 
 
@@ -33,13 +32,6 @@ def measure(command: str, seed: int, folder: Path) -> Figures:
     found = LEDGER.trained(command, seed, folder)
     played = LEDGER.answer("eval", folder, "--episodes", EPISODES, "--greedy")
     return found | {"win_rate": round(played["win_rate"], 3)}
-
-
-def run(names: list[str], seeds: list[int]) -> None:
-    for seed in seeds:
-        for name in names:
-            command = _command(*ROWS[name])
-            LEDGER.fill(command, seed, name, partial(measure, command, seed))
 
 
 def table(names: list[str]) -> Iterator[tuple]:
@@ -57,6 +49,6 @@ def table(names: list[str]) -> Iterator[tuple]:
 if __name__ == "__main__":
     action, names, seeds = command_line(__doc__, list(ROWS), 1)
     if action == "run":
-        run(names, seeds)
+        LEDGER.fill_each({name: _command(*ROWS[name]) for name in names}, seeds, measure)
     else:
         print(markdown(table(names)))

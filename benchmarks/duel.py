@@ -6,7 +6,6 @@ python -m benchmarks.duel run|table [NAME ...] [--seeds S ...]
 import json
 import statistics
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from benchmarks.ledger import Figures, Ledger, command_line, markdown
@@ -40,10 +39,8 @@ def measure(command: str, seed: int, folder: Path) -> Figures:
 def run(names: list[str], seeds: list[int]) -> None:
     FREE_FIRE.parent.mkdir(parents=True, exist_ok=True)
     FREE_FIRE.write_text(json.dumps(MAPS["2m_vs_1z"] | {"single_shots": False}))
-    for seed in (FIRST_SEED + own for own in seeds):
-        for name in names:
-            command = ROWS[name][-1]
-            LEDGER.fill(command, seed, name, partial(measure, command, seed))
+    commands = {name: ROWS[name][-1] for name in names}
+    LEDGER.fill_each(commands, (FIRST_SEED + own for own in seeds), measure)
 
 
 def table(names: list[str]) -> Iterator[tuple]:

@@ -6,9 +6,11 @@ import shlex
 import subprocess
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,16 @@ class Ledger:
                 write_atomically(self._file, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
             print(name, seed, found, flush=True)
 
+    def fill_each(
+        self,
+        commands: Mapping[str, str],
+        seeds: Iterable[int],
+        measure: Callable[[str, int, Path], Figures],
+    ) -> None:
+        """`commands` are by name. Each gets its first seed before any gets its second."""
+        for seed, (name, command) in product(seeds, commands.items()):
+            self.fill(command, seed, name, partial(measure, command, seed))
+
     def polymode(self, *arguments: object) -> str:
         # A cache of its own, so that each task's first seed pays for compiling.
         cache = {"JAX_COMPILATION_CACHE_DIR": str((self.out / "compiled").absolute())}
@@ -86,6 +98,11 @@ def command_line(about: str, names: Sequence[str], seeds: int) -> tuple[str, lis
     if not chosen:
         parser.error(f"choose from {', '.join(names)}")
     return arguments.action, chosen, sorted(arguments.seeds)
+
+
+def pairs_text(settings: Figures) -> str:
+    """As `--set` takes them."""
+    return " ".join(f"{key}={value:g}" for key, value in settings.items())
 
 
 def markdown(rows: Iterable[Sequence[object]]) -> str:

@@ -17,11 +17,12 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import mean
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 import polymode
-from benchmarks.ledger import Figures, Ledger, markdown
+from benchmarks.ledger import Figures, Ledger, markdown, pairs_text
 from polymode.study.budgets import BUDGETS, TUNED, Trial
 from polymode.study.measuring import summarise_runs
 from polymode.study.summaries import Evidence, Summary, read_summaries, write_summaries
@@ -53,17 +54,26 @@ def _searched(trial: Trial, method: str, folder: Path) -> Figures:
     return {"settings": found.best.settings if found.best.number else {}, "fresh": fresh}
 
 
-def _finalists(trial: Trial, method: str, search: str) -> dict[str, Figures]:
-    """By command, the defaults and the search's winner, unless that was only lucky."""
+class Finalist(NamedTuple):
+    label: str
+    command: str
+    settings: Figures
+
+    @property
+    def score(self) -> float | None:
+        """Its mean at the comparison's length, once every run is done."""
+        scores = [run["score"] for run in LEDGER.runs(self.command)]
+        return round(mean(scores), 4) if len(scores) == FRESH_SEEDS else None
+
+
+def _finalists(trial: Trial, method: str, search: str) -> list[Finalist]:
+    """The defaults and the search's winner, unless that was only lucky."""
     for found in LEDGER.runs(search):
-        if found["settings"] and found["fresh"]["tuned"] >= found["fresh"]["defaults"]:
+        if (best := found["settings"]) and found["fresh"]["tuned"] >= found["fresh"]["defaults"]:
             command = f"train {trial.env} {method} --steps {trial.steps}"
-            return {command: {}, f"{command} --set {_text(found['settings'])}": found["settings"]}
-    return {}
-
-
-def _text(settings: Figures) -> str:
-    return " ".join(f"{key}={value:g}" for key, value in settings.items())
+            tuned = Finalist("tuned", f"{command} --set {pairs_text(best)}", best)
+            return [Finalist("defaults", command, {}), tuned]
+    return []
 
 
 def _trained(trial: Trial, method: str, seed: int, out: Path, settings: Figures) -> polymode.Run:
@@ -79,13 +89,6 @@ def _scored(trial: Trial, method: str, seed: int, settings: Figures, folder: Pat
     return {"score": round(final.get("win_rate", final["return"]), 3)}
 
 
-def _final_scores(finalists: dict[str, Figures]) -> list[float]:
-    """Their means at the comparison's length, or nothing while a run is missing."""
-    runs = [LEDGER.runs(command) for command in finalists]
-    finished = all(len(own) == FRESH_SEEDS for own in runs)
-    return [round(mean(run["score"] for run in own), 4) for own in runs] if finished else []
-
-
 def tune(wanted: Wanted) -> None:
     for trial, method, search in _searches():
         if not wanted(f"{TESTBED_OF[trial.env]}/{method}"):
@@ -94,14 +97,15 @@ def tune(wanted: Wanted) -> None:
         LEDGER.fill(search, SEED, name, partial(_searched, trial, method))
         # A short search favours what learns first, so its winner must also last.
         seeds = range(SEED + 1, SEED + 1 + FRESH_SEEDS)
-        for seed, (command, settings) in product(seeds, _finalists(trial, method, search).items()):
-            label = f"{name}-{'tuned' if settings else 'defaults'}"
-            LEDGER.fill(command, seed, label, partial(_scored, trial, method, seed, settings))
+        for seed, own in product(seeds, _finalists(trial, method, search)):
+            scored = partial(_scored, trial, method, seed, own.settings)
+            LEDGER.fill(own.command, seed, f"{name}-{own.label}", scored)
     tuned: dict[str, Figures] = {}
     for trial, method, search in _searches():
-        finalists = _finalists(trial, method, search)
-        if (scores := _final_scores(finalists)) and scores[1] >= scores[0]:
-            tuned.setdefault(TESTBED_OF[trial.env], {})[method] = [*finalists.values()][1]
+        if finalists := _finalists(trial, method, search):
+            defaults, winner = finalists
+            if None not in (defaults.score, winner.score) and winner.score >= defaults.score:
+                tuned.setdefault(TESTBED_OF[trial.env], {})[method] = winner.settings
     Path(str(TUNED)).write_text(json.dumps(tuned, indent=1) + "\n")
 
 
@@ -111,8 +115,8 @@ def table() -> Iterator[tuple]:
     for trial, method, search in _searches():
         for found in LEDGER.runs(search):
             short = (found["fresh"].get(own, "") for own in ("defaults", "tuned"))
-            final = _final_scores(_finalists(trial, method, search)) or ("", "")
-            yield f"`{trial.env}`", f"`{method}`", *short, *final, _text(found["settings"])
+            final = [own.score for own in _finalists(trial, method, search)] or ("", "")
+            yield f"`{trial.env}`", f"`{method}`", *short, *final, pairs_text(found["settings"])
 
 
 def _known(trial: Trial) -> list[Summary]:

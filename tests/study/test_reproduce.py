@@ -13,6 +13,7 @@ from polymode.experiments.plan import plan_runs
 from polymode.study import reproducing
 from polymode.study.budgets import BUDGETS, Trial
 from polymode.study.claims import CLAIMS
+from polymode.study.measuring import summarise_runs
 from polymode.study.summaries import Evidence, Summary, read_folder
 from polymode.training.signals import Interrupted
 
@@ -153,6 +154,14 @@ def test_seeds_are_added_only_where_three_do_not_decide(spread, seeds):
     assert list(trial.stages(done.values)) == stages
     del done["vdn", 1, True]
     assert [stage.seeds for stage in trial.stages(done.values)] == [3, 3]
+
+
+@pytest.mark.integration
+def test_a_summary_names_the_machine_that_trained_its_run(monkeypatch):
+    monkeypatch.setattr("polymode.training.loop.machine", lambda: "Another machine")
+    run = polymode.train("xor", "pg-ind", out="run", steps=1, quiet=True)
+    (summary,) = summarise_runs([run])
+    assert summary.machine == "Another machine"
 
 
 def test_each_environments_committed_summaries_are_all_of_one_budget():

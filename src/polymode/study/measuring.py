@@ -32,7 +32,8 @@ def summarise_runs(runs: list[Run], equal_time: bool = False) -> Iterator[Summar
             config.steps,
             _result(run)["cpu_seconds"],
             config.features_version is not None,
-            machine(),
+            # Earlier releases did not record it.
+            _result(run).get("machine") or machine(),
             curve=_curve(run, testbed),
             equal_time=equal_time,
             **found,

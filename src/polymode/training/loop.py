@@ -19,7 +19,7 @@ from polymode.runs.config import RunConfig
 from polymode.runs.consent import remember
 from polymode.runs.folder import BEST, CHECKPOINT, INIT, METRICS, POLICY, RESULT, RunFolder
 from polymode.training.callbacks import Callback, Watcher
-from polymode.training.distributed.devices import describe
+from polymode.training.distributed.devices import describe, machine
 from polymode.training.eval_budget import episodes_to_play
 from polymode.training.memory import sizing
 from polymode.training.pace import Pace, stopwatch
@@ -247,7 +247,7 @@ class Trainer:
     def _write_result(self) -> None:
         last = self.history.rows[-1]
         result = {name: last[name] for name in ("steps", "updates", "seconds", "cpu_seconds")}
-        result |= {"eval": last["eval"], "best_steps": self._best_steps()}
+        result |= {"eval": last["eval"], "best_steps": self._best_steps(), "machine": machine()}
         result |= {name: last[name] for name in ["distinct"] if name in last}
         if getattr(self.program.player.rules, "offers_shaping", False):
             result["offers_shaping"] = True

@@ -32,7 +32,7 @@ def draw_curves(claim: Claim, summaries: list[Summary]) -> Figure | None:
             band = scores.min(0), scores.max(0)
             axes.fill_between(steps, *band, color=style["color"], alpha=0.16, linewidth=0)
             (lines[method],) = axes.plot(steps, scores.mean(0), markersize=3.5, **style)
-        axes.set_title(env.replace("academy_", ""), fontsize=10)
+        axes.set_title(env.replace("academy_", "").removesuffix("_with_keeper"), fontsize=10)
         axes.set_xlim(0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if FIGURES[name].is_rate:

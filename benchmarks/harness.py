@@ -29,12 +29,23 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
+# Or the first process to use a GPU leaves no memory for those that it starts.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def clock() -> str:
+    """The time that counts. On an accelerator, the CPU mostly waits."""
+    return "cpu_seconds" if jax.default_backend() == "cpu" else "seconds"
 
 
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_gb: float
+
+    @property
+    def time(self) -> float:
+        return getattr(self, clock())
 
     @property
     def times(self) -> str:

@@ -22,16 +22,21 @@ from benchmarks.harness import (
     OUT,
     RELEASE,
     Cost,
+    clock,
     header,
     measure,
     released,
     row,
     steps_a_second,
 )
+from polymode.envs.registry import open_environment
+from polymode.runs.config import RunConfig
+from polymode.runs.defaults import BATCH_SETTINGS
 
 # Scores are those of the training episodes, which is what the peers' scripts report.
 TARGETS = {"smax:2s3z": ("win_rate", 0.8), "hanabi:2": ("return", 20.0)}
-RATE_SECONDS = 8
+RATE_SECONDS = {"cpu_seconds": 8, "seconds": 2}
+BATCH_SCALES = 1, 8, 64
 Row = dict[str, Any]
 
 
@@ -94,18 +99,34 @@ def scores(names: list[str], methods: list[str], seeds: int, pairs: list[str]) -
     for env, method, seed in product(names or TARGETS, methods or ["pg-id"], range(seeds)):
         last, costs = cold_and_warm(env, method, f"seed={seed}", *pairs)
         ending = f"ends at {last[TARGETS[env][0]]:.3g}"
-        cells = (f"{cost.cpu_seconds:.1f} CPU-s" if cost else ending for cost in costs)
+        cells = (f"{cost.time:.1f} s" if cost else ending for cost in costs)
         memory = f"{costs[0].peak_gb:.2f} GB" if costs[0] else ""
         row(f"`{env}`", f"`{method}`", seed, f"{last['steps']:,}", *cells, memory)
 
 
-def rate(env: str, variables: dict[str, str], *pairs: str) -> float:
+def long_enough(rows: list[Row]) -> bool:
+    """To give a rate."""
+    return rows[-1][clock()] > rows[0][clock()] + RATE_SECONDS[clock()]
+
+
+def rate(env: str, variables: dict[str, str], *pairs: str, method: str = "pg-id") -> float:
     """From the first row of metrics on, which leaves compiling out."""
+    rows, _ = race(env, long_enough, *pairs, variables=variables, method=method)
+    return steps_a_second(rows, clock())
 
-    def enough(rows: list[Row]) -> bool:
-        return rows[-1]["cpu_seconds"] > rows[0]["cpu_seconds"] + RATE_SECONDS
 
-    return steps_a_second(race(env, enough, *pairs, variables=variables)[0])
+def batches(names: list[str], methods: list[str]) -> None:
+    header("Steps a second", "Method", *(f"{scale} × a CPU's batch" for scale in BATCH_SCALES))
+    for env, method in product(names or TARGETS, methods or ["pg-id"]):
+        # A budget this short keeps a CPU's batch on any device.
+        settings = RunConfig.resolve(*open_environment(env), method, {"steps": 1}).settings
+        sizes = {key: getattr(settings, key) for key in BATCH_SETTINGS if hasattr(settings, key)}
+        cells = []
+        for scale in BATCH_SCALES:
+            own = sizes | {"steps": 4000 * settings.batch_steps}
+            pairs = (f"{key}={scale * size}" for key, size in own.items())
+            cells.append(f"{rate(env, {}, *pairs, method=method):,.0f}")
+        row(f"`{env}`", f"`{method}`", *cells)
 
 
 def defaults(names: list[str], repeats: int) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import races, throughput
-from benchmarks.harness import header, peers_python, row, span
+from benchmarks.harness import clock, header, peers_python, row, span
 from benchmarks.races import Row
 
 # A peer is stopped once it has used this many times our slowest seed's time.
@@ -67,16 +67,16 @@ def _race(env: str, method: str, script: Script, seeds: int) -> None:
     if not all(map(all, costs)):
         row(f"`{env}`", f"`{method}`", "not reached")
         return
-    cold, warm = ([cost.cpu_seconds for cost in own] for own in zip(*costs, strict=True))
+    cold, warm = ([cost.time for cost in own] for own in zip(*costs, strict=True))
 
     def score(update: Row) -> float:
         return max(update.get(name, 0) for name in SCORES[key])
 
     def enough(rows: list[Row]) -> bool:
-        return score(rows[-1]) >= target or rows[-1]["cpu_seconds"] > PATIENCE * max(cold)
+        return score(rows[-1]) >= target or rows[-1][clock()] > PATIENCE * max(cold)
 
     last = updates(script, enough)[-1]
-    seconds, over = last["cpu_seconds"], "" if score(last) >= target else "over "
+    seconds, over = last[clock()], "" if score(last) >= target else "over "
     theirs = f"{script.name}: {score(last):.2f} after {seconds:.0f} s; {last['peak_gb']} GB"
     ratios = (over + span((seconds / x for x in own), ".0f") for own in (cold, warm))
     ours = f"{span(cold, '.1f')} s; {max(cost.peak_gb for cost, _ in costs):.1f} GB"
@@ -90,14 +90,20 @@ def scores(names: list[str], methods: list[str], seeds: int) -> None:
             _race(env, method, script, seeds)
 
 
+def _timed(rows: list[Row]) -> bool:
+    return len(rows) >= 3 and races.long_enough(rows)
+
+
 def equal(names: list[str]) -> None:
     header("Environment", "polymode", "JaxMARL", "Ratio", "In bfloat16", "Ratio")
     for env in names or EQUAL:
         (script, batch), pairs = EQUAL[env], throughput.EQUAL[env]
-        rows = updates(script, lambda rows: len(rows) == 3)
-        theirs = 2 * batch / (rows[-1]["cpu_seconds"] - rows[0]["cpu_seconds"])
+        rows = updates(script, _timed)
+        theirs = (len(rows) - 1) * batch / (rows[-1][clock()] - rows[0][clock()])
+        steps = f"steps={600 * batch}"
         ours, halved = (
-            races.rate(env, {}, *pairs.split(), f"precision={x}") for x in ("float32", "bfloat16")
+            races.rate(env, {}, *pairs.split(), steps, f"precision={x}")
+            for x in ("float32", "bfloat16")
         )
         cells = f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}"
         row(f"`{env}`", *cells, f"{halved:,.0f}", f"{halved / theirs:.1f}")

@@ -1,6 +1,6 @@
 """Our speed beside the peers'. `make benchmark` installs the peers and runs every part.
 
-python -m benchmarks.speed stepping throughput defaults start scores rivals equal cores seeds growth
+python -m benchmarks.speed PART...
 """
 
 import argparse
@@ -13,6 +13,7 @@ PARTS = {
     "stepping": lambda args: stepping(args.envs),
     "throughput": lambda args: throughput(args.envs),
     "defaults": lambda args: races.defaults(args.envs, args.seeds),
+    "batches": lambda args: races.batches(args.envs, args.methods),
     "start": lambda args: races.start(args.envs, args.seeds),
     "scores": lambda args: races.scores(args.envs, args.methods, args.seeds, args.set),
     "rivals": lambda args: rivals.scores(args.envs, args.methods, args.seeds),
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=["all", *PARTS])
     parser.add_argument("--envs", nargs="+", default=[], metavar="ENV")
     parser.add_argument("--seeds", type=int, default=1, help="for races; or else repeats")
-    parser.add_argument("--methods", nargs="+", default=[], help="for scores and rivals")
+    parser.add_argument("--methods", nargs="+", default=[], help="for batches, scores and rivals")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for scores")
     args = parser.parse_args()
     parts = list(PARTS) if "all" in args.parts else args.parts

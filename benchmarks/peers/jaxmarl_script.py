@@ -13,12 +13,14 @@ import time
 from types import SimpleNamespace
 from typing import Any
 
+STARTED = time.perf_counter()
 SCORES = "returns", "win_rate", "env_step", "returned_won_episode", "test_returned_won_episode"
 
 
 def log(metrics: dict[str, Any], **_: Any) -> None:
     line = {
         "cpu_seconds": round(time.process_time(), 1),
+        "seconds": round(time.perf_counter() - STARTED, 3),
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, 2),
     }
     scores = {k: round(float(metrics[k]), 3) for k in SCORES if k in metrics}

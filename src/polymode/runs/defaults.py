@@ -16,7 +16,7 @@ from polymode.user_code import given_code, looks_like_code
 DEFAULTS = 4
 # An accelerator is far from full with a CPU's batch.
 ACCELERATOR_SCALE = 8
-_BATCH_SETTINGS = "num_envs", "batch_size", "buffer_steps"
+BATCH_SETTINGS = "num_envs", "batch_size", "buffer_steps"
 
 
 def defaults_for(presets: Presets, method: MethodEntry) -> dict[str, Any]:
@@ -65,4 +65,4 @@ def scaled_defaults(defaults: dict[str, Any], steps: int | None, backend: str) -
     scale = ACCELERATOR_SCALE
     while scale > 1 and steps is not None and steps < scale * defaults["steps"]:
         scale //= 2
-    return defaults | {k: defaults[k] * scale for k in ("steps", *_BATCH_SETTINGS) if k in defaults}
+    return defaults | {k: defaults[k] * scale for k in ("steps", *BATCH_SETTINGS) if k in defaults}

@@ -20,6 +20,8 @@ os.environ |= {
     "WANDB_ERROR_REPORTING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+# The runner's processes, and the commands that they start, share a GPU if there is one.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Lowering is a good part of a warm run, and source locations are a good part of lowering.
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 # With a core each, the runner's processes waste no time on handing work between threads.
@@ -29,6 +31,8 @@ if (_WORKER := os.environ.get("PYTEST_XDIST_WORKER", None)) and (_CORES := core_
 _FLAGS = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
+# A GPU repeats its results only with these.
+_FLAGS += " --xla_gpu_autotune_level=0 --xla_gpu_exclude_nondeterministic_ops=true"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
 # Tracing makes millions of objects that live on, and the collector would walk them again and again.
 gc.set_threshold(100_000, 20, 50)

@@ -102,9 +102,9 @@ def train(env: str, method: str, seeds: int, *settings: str) -> tuple[list[polym
     return runs, Cost(cost.seconds - later[0], cost.cpu_seconds - later[1], cost.peak_gb)
 
 
-def steps_a_second(rows: Sequence[Mapping[str, Any]], clock: str = "cpu_seconds") -> float:
-    """Between the first and the last of these rows of metrics."""
-    return (rows[-1]["steps"] - rows[0]["steps"]) / (rows[-1][clock] - rows[0][clock])
+def steps_a_second(rows: Sequence[Mapping[str, Any]], column: str) -> float:
+    """Between the first and the last of these rows of metrics, by the time in `column`."""
+    return (rows[-1]["steps"] - rows[0]["steps"]) / (rows[-1][column] - rows[0][column])
 
 
 def span(values: Iterable[float], style: str) -> str:
